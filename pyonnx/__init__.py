@@ -1,0 +1,1 @@
+"""A fast, small ONNX inference engine for CPUs."""

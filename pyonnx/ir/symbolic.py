@@ -1,0 +1,282 @@
+"""Sizes that are known only at run time, and arithmetic on them.
+
+A `Dim` is an int or an `Expr`: a polynomial with integer coefficients, in a normal form, over
+symbols and a few functions that don't simplify. So `a == b` means "provably equal", and `a != b`
+only "not provably equal". Symbols stand for sizes and are never negative.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, TypeAlias
+
+
+class Atom(NamedTuple):
+    """A symbol, or a function of `operands`. `key` identifies it and orders products."""
+
+    key: str
+    name: str
+    operands: tuple[Dim, ...] = ()
+
+
+Monomial: TypeAlias = tuple[Atom, ...]
+Terms: TypeAlias = Mapping[Monomial, int]
+
+_serial = itertools.count()
+_MAX_TERMS = 32  # Beyond these a size becomes unknown, which keeps inference linear.
+_MAX_KEY_LENGTH = 400
+
+
+class Expr:
+    """A size that depends on symbols. Make one with `symbol`, `unknown` and arithmetic."""
+
+    __slots__ = ("_hash", "terms")
+
+    def __init__(self, terms: Terms) -> None:
+        self.terms = terms
+        self._hash = hash(frozenset(terms.items()))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expr) and self._hash == other._hash and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __add__(self, other: Dim) -> Dim:
+        return _collect(itertools.chain(self.terms.items(), _terms(other).items()))
+
+    def __mul__(self, other: Dim) -> Dim:
+        pairs = itertools.product(self.terms.items(), _terms(other).items())
+        return _collect((tuple(sorted(m + n)), a * b) for (m, a), (n, b) in pairs)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Dim:
+        return self * -1
+
+    def __sub__(self, other: Dim) -> Dim:
+        return self + -other
+
+    def __rsub__(self, other: Dim) -> Dim:
+        return -self + other
+
+    def __floordiv__(self, other: Dim) -> Dim:
+        return _floor_divide(self, other)
+
+    def __rfloordiv__(self, other: Dim) -> Dim:
+        return _floor_divide(other, self)
+
+    def __mod__(self, other: Dim) -> Dim:
+        return self - self // other * other
+
+    def __rmod__(self, other: Dim) -> Dim:
+        return other - other // self * self
+
+    def __repr__(self) -> str:
+        return _spell(self, _atom_text)
+
+
+Dim: TypeAlias = int | Expr
+
+
+def symbol(name: str) -> Expr:
+    """A named size, equal to every other symbol of that name."""
+    return Expr({(Atom(repr(name), name),): 1})
+
+
+def unknown(name: str = "?") -> Expr:
+    """A size that is equal to no other, whatever its name."""
+    return Expr({(Atom(f"#{next(_serial)}", name),): 1})
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    result: Dim = 1
+    for dim in dims:
+        result = result * dim
+    return result
+
+
+def ceil_divide(a: Dim, b: Dim) -> Dim:
+    """For positive `b`."""
+    return (a + b - 1) // b
+
+
+def is_nonnegative(dim: Dim) -> bool:
+    """Whether `dim` is provably zero or more."""
+    return all(
+        coefficient >= 0 and all(map(_atom_is_nonnegative, monomial))
+        for monomial, coefficient in _terms(dim).items()
+    )
+
+
+def minimum(a: Dim, b: Dim) -> Dim:
+    if is_nonnegative(b - a):
+        return a
+    return b if is_nonnegative(a - b) else _commutative("min", a, b)
+
+
+def maximum(a: Dim, b: Dim) -> Dim:
+    if is_nonnegative(a - b):
+        return a
+    return b if is_nonnegative(b - a) else _commutative("max", a, b)
+
+
+def broadcast(a: Dim, b: Dim) -> Dim:
+    """The size of two axes broadcast together. Raises ValueError if they can't be."""
+    if a == b or b == 1:
+        return a
+    if a == 1:
+        return b
+    if isinstance(a, int) and isinstance(b, int):
+        raise ValueError(f"sizes {a} and {b} don't broadcast")
+    if isinstance(a, int) or isinstance(b, int):
+        return a if isinstance(a, int) else b
+    return _commutative("broadcast", *{*_broadcast_parts(a), *_broadcast_parts(b)})
+
+
+def evaluate(dim: Dim, sizes: Mapping[str, int]) -> int | None:
+    """The value of `dim` given its symbols' sizes by name, or None if one is missing."""
+    total = 0
+    for monomial, coefficient in _terms(dim).items():
+        for atom in monomial:
+            factor = _evaluate_atom(atom, sizes)
+            if factor is None:
+                return None
+            coefficient *= factor
+        total += coefficient
+    return total
+
+
+_FUNCTIONS: dict[str, Callable[..., int]] = {
+    "//": lambda a, b: a // b if b else 0,
+    "min": min,
+    "max": max,
+    "broadcast": lambda *sizes: next((size for size in sizes if size != 1), 1),
+}
+
+
+def _evaluate_atom(atom: Atom, sizes: Mapping[str, int]) -> int | None:
+    if not atom.operands:
+        return sizes.get(atom.name)
+    operands = [evaluate(operand, sizes) for operand in atom.operands]
+    return None if None in operands else _FUNCTIONS[atom.name](*operands)
+
+
+def _terms(dim: Dim) -> Terms:
+    if isinstance(dim, Expr):
+        return dim.terms
+    return {(): int(dim)} if dim else {}
+
+
+def _collect(terms: Iterable[tuple[Monomial, int]]) -> Dim:
+    sums: dict[Monomial, int] = {}
+    for monomial, coefficient in terms:
+        sums[monomial] = sums.get(monomial, 0) + coefficient
+    sums = {monomial: total for monomial, total in sums.items() if total}
+    if len(sums) > _MAX_TERMS or any(len(monomial) > _MAX_TERMS for monomial in sums):
+        return _signed_unknown()
+    return Expr(sums) if any(sums) else sums.get((), 0)
+
+
+def _signed_unknown() -> Expr:
+    return Expr({**unknown().terms, **dict.fromkeys(unknown().terms, -1)})
+
+
+def _call(name: str, *operands: Dim) -> Dim:
+    key = f"{name}({','.join(map(_key, operands))})"
+    if len(key) > _MAX_KEY_LENGTH:
+        key = f"#{next(_serial)}"
+    return Expr({(Atom(key, name, operands),): 1})
+
+
+def _commutative(name: str, *operands: Dim) -> Dim:
+    return _call(name, *sorted(operands, key=_key))
+
+
+def _lone_atom(dim: Dim) -> Atom | None:
+    match list(_terms(dim).items()):
+        case [((atom,), 1)]:
+            return atom
+    return None
+
+
+def _broadcast_parts(dim: Dim) -> tuple[Dim, ...]:
+    atom = _lone_atom(dim)
+    return atom.operands if atom and atom.operands and atom.name == "broadcast" else (dim,)
+
+
+def _atom_is_nonnegative(atom: Atom) -> bool:
+    if not atom.operands or atom.name == "broadcast":
+        return True
+    return (any if atom.name == "max" else all)(map(is_nonnegative, atom.operands))
+
+
+def _floor_divide(a: Dim, b: Dim) -> Dim:
+    if b == 0:
+        raise ZeroDivisionError("a size is divided by zero")
+    if isinstance(b, Expr):
+        quotient = 1 if a == b else _exact_quotient(a, b)
+        return _call("//", a, b) if quotient is None else quotient
+    if b < 0:
+        return -a // -b
+    whole = _collect((m, c // b) for m, c in _terms(a).items() if c % b == 0 or not m)
+    rest = a - whole * b
+    if isinstance(rest, int):
+        return whole
+    common = math.gcd(b, *rest.terms.values())
+    return whole + _call("//", _collect((m, c // common) for m, c in rest.terms.items()), b // common)
+
+
+def _exact_quotient(a: Dim, b: Expr) -> Dim | None:
+    """Long division of polynomials, or None if it leaves a remainder."""
+
+    def leading(dim: Dim) -> tuple[Monomial, int]:
+        return min(_terms(dim).items(), key=lambda term: (-len(term[0]), term[0]))
+
+    divisor, scale = leading(b)
+    quotient: Dim = 0
+    for _ in range(_MAX_TERMS):
+        if a == 0:
+            return quotient
+        monomial, coefficient = leading(a)
+        remaining = list(monomial)
+        for atom in divisor:
+            if atom not in remaining:
+                return None
+            remaining.remove(atom)
+        if coefficient % scale:
+            return None
+        term = _collect([(tuple(remaining), coefficient // scale)])
+        quotient, a = quotient + term, a - term * b
+    return None
+
+
+def _key(dim: Dim) -> str:
+    return _spell(dim, lambda atom, _: atom.key)
+
+
+def _atom_text(atom: Atom, in_product: bool) -> str:
+    if not atom.operands:
+        return atom.name
+    if atom.name != "//":
+        return f"{atom.name}({', '.join(map(str, atom.operands))})"
+    text = " // ".join(
+        str(part) if isinstance(part, int) or _lone_atom(part) else f"({part})"
+        for part in atom.operands
+    )
+    return f"({text})" if in_product else text
+
+
+def _spell(dim: Dim, atom_text: Callable[[Atom, bool], str]) -> str:
+    text = ""
+    for monomial, coefficient in sorted(_terms(dim).items(), key=lambda t: (not t[0], t[0])):
+        in_product = len(monomial) > 1 or coefficient != 1
+        factors = [atom_text(atom, in_product) for atom in monomial]
+        if abs(coefficient) != 1 or not factors:
+            factors.insert(0, str(abs(coefficient)))
+        sign = (" - " if text else "-") if coefficient < 0 else (" + " if text else "")
+        text += sign + "*".join(factors)
+    return text or "0"

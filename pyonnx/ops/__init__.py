@@ -1,0 +1,12 @@
+"""What each operator means. Importing this package registers every family in it."""
+
+import importlib
+import pkgutil
+
+from pyonnx.ops.builder import build, fused, microsoft, ml, op
+from pyonnx.ops.registry import OPERATORS, Operator
+
+__all__ = ["OPERATORS", "Operator", "build", "fused", "microsoft", "ml", "op"]
+
+for _family in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_family.name)

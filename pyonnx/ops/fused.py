@@ -1,0 +1,162 @@
+"""The operators that fusions make for our kernels. They never appear in a written file."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyonnx.ir import Array, Dim, TensorType
+from pyonnx.ops.common import broadcast_dims, broadcast_type, matmul, widen
+from pyonnx.ops.registry import FUSED, OPERATORS, operator
+
+
+class Activation(NamedTuple):
+    """An activation that a product can apply to its result; `name` is a key of `ACTIVATIONS`."""
+
+    name: str
+    alpha: float = 0.0
+    beta: float = 0.0
+
+
+def _standard(op_type: str, *inputs: Any, **attrs: Any) -> Any:
+    return OPERATORS[op_type](*inputs, **attrs)
+
+
+ACTIVATIONS: dict[str, Any] = {
+    "relu": lambda x, alpha, beta: np.maximum(x, 0),
+    "relu6": lambda x, alpha, beta: np.clip(x, 0, 6),
+    "clamp": lambda x, alpha, beta: np.minimum(np.maximum(x, alpha), beta),
+    "leaky_relu": lambda x, alpha, beta: _standard("LeakyRelu", x, alpha=alpha),
+    "sigmoid": lambda x, alpha, beta: _standard("Sigmoid", x),
+    "tanh": lambda x, alpha, beta: np.tanh(x),
+    "swish": lambda x, alpha, beta: _standard("Swish", x, alpha=alpha),
+    "hard_sigmoid": lambda x, alpha, beta: _standard("HardSigmoid", x, alpha=alpha, beta=beta),
+    "hard_swish": lambda x, alpha, beta: _standard("HardSwish", x),
+    "gelu": lambda x, alpha, beta: _standard("Gelu", x),
+    "gelu_tanh": lambda x, alpha, beta: _standard("Gelu", x, approximate="tanh"),
+}
+
+
+def _finish(y: Array, residual: Array | None, activation: Activation | None) -> Array:
+    if residual is not None:
+        y = y + residual
+    if activation is not None:
+        y = ACTIVATIONS[activation.name](y, activation.alpha, activation.beta)
+    return y
+
+
+def _declare_convolution(op_type: str) -> None:
+    @operator(op_type, domain=FUSED)
+    def convolution(
+        x: Array,
+        w: Array,
+        bias: Array | None = None,
+        residual: Array | None = None,
+        *,
+        activation: Activation | None = None,
+        **attrs: Any,
+    ) -> Array:
+        """activation(Conv(x, w, bias) + residual), with the standard operator's attributes."""
+        return _finish(_standard(op_type, x, w, bias, **attrs), residual, activation)
+
+    @convolution.shape
+    def _(
+        x: TensorType,
+        w: TensorType,
+        bias: TensorType | None = None,
+        residual: TensorType | None = None,
+        **attrs: Any,
+    ) -> TensorType:
+        rule = OPERATORS[op_type].shape_rule
+        assert rule is not None
+        y: TensorType = rule.apply([x, w], attrs, 1)[0]
+        return y if residual is None else broadcast_type(y, residual)
+
+
+_declare_convolution("Conv")
+_declare_convolution("ConvTranspose")
+
+
+@operator("MatMul", domain=FUSED)
+def fused_matmul(
+    a: Array,
+    b: Array,
+    bias: Array | None = None,
+    residual: Array | None = None,
+    *,
+    activation: Activation | None = None,
+) -> Array:
+    """activation(a @ b + bias + residual), where `bias` has one value for each column."""
+    return _finish(_finish(_standard("MatMul", a, b), bias, None), residual, activation)
+
+
+@fused_matmul.shape
+def _(a: TensorType, b: TensorType, *added: TensorType | None) -> TensorType:
+    rule = OPERATORS["MatMul"].shape_rule
+    assert rule is not None
+    return broadcast_type(rule.apply([a, b], {}, 1)[0], *(x for x in added if x is not None))
+
+
+@operator("AddLayerNormalization", domain=FUSED)
+def add_layer_normalization(
+    a: Array, b: Array, scale: Array, bias: Array | None = None, *, epsilon: float
+) -> tuple[Array, Array]:
+    """LayerNormalization of a + b over the last axis, and the sum itself."""
+    total = a + b
+    return _standard("LayerNormalization", total, scale, bias, epsilon=epsilon)[0], total
+
+
+@add_layer_normalization.shape
+def _(a: TensorType, b: TensorType, *_: TensorType | None) -> tuple[TensorType, TensorType]:
+    return broadcast_type(a, b), broadcast_type(a, b)
+
+
+@operator("Rotary", domain=FUSED)
+def rotary(x: Array, cos: Array, sin: Array) -> Array:
+    """x * cos + Concat(-second half, first half) * sin on the last axis, with broadcasting."""
+    first, second = np.split(x, 2, axis=-1)
+    return np.asarray(x * cos + np.concatenate([-second, first], axis=-1) * sin)
+
+
+rotary.shape(broadcast_type)
+
+
+@operator("Attention", domain=FUSED)
+def attention(
+    q: Array,
+    k: Array,
+    v: Array,
+    mask: Array | None = None,
+    *,
+    scale: float,
+    group: int = 1,
+    nan_to_zero: bool = False,
+) -> Array:
+    """Softmax(scale * q @ kᵀ + mask) @ v, on [..., length, size] with leading axes that broadcast.
+
+    Each head (axis -3) of `k` and `v` serves `group` successive heads of `q`. A boolean mask
+    adds 0 where it is true and -inf elsewhere. With `nan_to_zero`, weights that the softmax
+    leaves NaN, as in a wholly masked row, become zero.
+    """
+    if group > 1:
+        k, v = np.repeat(k, group, axis=-3), np.repeat(v, group, axis=-3)
+    scores = matmul(widen(q), widen(k).swapaxes(-1, -2)) * scale
+    if mask is not None:
+        added = np.where(mask, 0, -np.inf) if mask.dtype == bool else mask
+        scores = scores + added.astype(scores.dtype)
+    weights = _standard("Softmax", scores)
+    if nan_to_zero:
+        weights = np.where(np.isnan(weights), 0, weights)
+    return matmul(weights, widen(v)).astype(q.dtype, copy=False)
+
+
+@attention.shape
+def _(
+    q: TensorType, k: TensorType, v: TensorType, mask: TensorType | None = None, *, group: int
+) -> TensorType:
+    def batch(x: TensorType) -> tuple[Dim, ...]:
+        return x.dims[:-2] if group == 1 else (*x.dims[:-3], x.dims[-3] * group)
+
+    rows = [q.dims[:-1], (*batch(k), 1), (*batch(v), 1), () if mask is None else mask.dims[:-1]]
+    return q.with_shape(*broadcast_dims(*rows), v.dims[-1])

@@ -1,0 +1,150 @@
+"""How operators are declared.
+
+    @operator("Softmax")
+    def softmax(x: Array, *, axis: int = -1) -> Array: ...        # The newest version, in NumPy.
+
+    @softmax.shape
+    def _(x: TensorType, *, axis: int) -> TensorType: ...         # Its shape rule.
+
+    @softmax.before(13)
+    def _(x: Value, *, axis: int = 1) -> Value: ...               # Older ones, as newest nodes.
+
+Inputs are positional, with None for an omitted one; attributes are keyword parameters. Several
+outputs are a tuple, which may be longer than the node needs. A function that takes `n_outputs` is
+told how many the node has. A subgraph attribute arrives as a callable from inputs to a list of
+outputs: values in a NumPy form, types in a shape rule.
+
+A NumPy form never writes to an input, accepts any strides, and may return a view. It reports a
+misfit by raising ValueError, IndexError or TypeError; the caller adds the node and the shapes.
+
+A shape rule gets only the attributes that it names. It raises ValueError for inputs that provably
+can't work. If it lets `Unknown` escape, every output is taken to be a tensor with the first
+input's dtype and no known shape, so a rule with other outputs must catch it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+F = TypeVar("F", bound=Callable[..., Any])
+
+ML = "ai.onnx.ml"
+PREVIEW = "ai.onnx.preview"
+TRAINING = "ai.onnx.preview.training"
+MICROSOFT = "com.microsoft"
+FUSED = "pyonnx"
+
+NEWEST_OPSETS = {"": 29, ML: 5, PREVIEW: 1, TRAINING: 1, MICROSOFT: 1}
+
+_VARIADIC = 0x04  # Flags of a code object, which is much quicker to read than `inspect`.
+_ANY_KEYWORD = 0x08
+
+
+class Form:
+    """A function over a node's inputs and attributes, and what its signature allows."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        code = function.__code__
+        names = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+        self.function = function
+        self.input_names = code.co_varnames[: code.co_argcount]
+        self.min_inputs = code.co_argcount - len(function.__defaults__ or ())
+        self.max_inputs = None if code.co_flags & _VARIADIC else code.co_argcount
+        self.attributes = frozenset(names) - {"n_outputs"}
+        self.takes_any_attribute = bool(code.co_flags & _ANY_KEYWORD)
+        self.counts_outputs = "n_outputs" in names
+        self.defaults = {
+            name: default
+            for name, default in (function.__kwdefaults__ or {}).items()
+            if name != "n_outputs"
+        }
+
+    def keywords(self, attrs: Mapping[str, Any], n_outputs: int) -> dict[str, Any]:
+        """Those of a node's attributes that the function takes."""
+        taken = {k: v for k, v in attrs.items() if self.takes_any_attribute or k in self.attributes}
+        return taken | {"n_outputs": n_outputs} if self.counts_outputs else taken
+
+    def apply(self, inputs: Sequence[Any], attrs: Mapping[str, Any], n_outputs: int) -> list[Any]:
+        return as_outputs(self.function(*inputs, **self.keywords(attrs, n_outputs)), n_outputs)
+
+
+def as_outputs(result: Any, n_outputs: int) -> list[Any]:
+    """What a form returned, as one entry for each output of the node."""
+    results = result if isinstance(result, tuple) else (result,)
+    if len(results) < n_outputs:
+        raise ValueError(f"the node has {n_outputs} outputs, but the operator gives {len(results)}")
+    return list(results[:n_outputs])
+
+
+class Operator(Generic[P, R]):
+    """One operator's meanings. Calling it calls the NumPy form."""
+
+    def __init__(
+        self, name: str, function: Callable[P, R], since: int, pure: bool, composite: bool
+    ) -> None:
+        self.name = name
+        self.since = since
+        self.pure = pure
+        self.composite = composite
+        self.function = function
+        self.form = Form(function)
+        self.shape_rule: Form | None = None
+        self.older_forms: dict[int, Form] = {}
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def shape(self, rule: F) -> F:
+        self.shape_rule = Form(rule)
+        return rule
+
+    def before(self, opset: int) -> Callable[[F], F]:
+        """Declare what the operator meant below `opset`, down to the next such declaration."""
+
+        def register(function: F) -> F:
+            self.older_forms[opset] = Form(function)
+            return function
+
+        return register
+
+    def expansion(self, opset: int | None) -> Form | None:
+        """The function that rebuilds a node of this opset from newest nodes, if it needs one."""
+        later = [limit for limit in self.older_forms if opset is not None and opset < limit]
+        if later:
+            return self.older_forms[min(later)]
+        return self.form if self.composite else None
+
+
+OPERATORS: dict[str, Operator[..., Any]] = {}
+
+
+def _declare(
+    op_type: str, domain: str, since: int, pure: bool, is_composite: bool
+) -> Callable[[Callable[P, R]], Operator[P, R]]:
+    def register(function: Callable[P, R]) -> Operator[P, R]:
+        name = f"{domain}.{op_type}" if domain else op_type
+        declared = OPERATORS[name] = Operator(name, function, since, pure, is_composite)
+        return declared
+
+    return register
+
+
+def operator(
+    op_type: str, *, domain: str = "", since: int = 1, pure: bool = True
+) -> Callable[[Callable[P, R]], Operator[P, R]]:
+    """Declare an operator by its NumPy form.
+
+    `since` is the oldest opset whose meaning is implemented. An operator that is not `pure` gives
+    different results from equal inputs, and is never folded or merged.
+    """
+    return _declare(op_type, domain, since, pure, is_composite=False)
+
+
+def composite(
+    op_type: str, *, domain: str = "", since: int = 1
+) -> Callable[[Callable[P, R]], Operator[P, R]]:
+    """Declare an operator by the nodes that replace it at import; it needs no other form."""
+    return _declare(op_type, domain, since, pure=True, is_composite=True)
