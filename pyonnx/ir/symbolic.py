@@ -2,7 +2,7 @@
 
 A `Dim` is an int or an `Expr`: a polynomial with integer coefficients, in a normal form, over
 symbols and a few functions that don't simplify. So `a == b` means "provably equal", and `a != b`
-only "not provably equal". Symbols stand for sizes and are never negative.
+only "not provably equal". Symbols stand for sizes, and so are not negative.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ class Atom(NamedTuple):
     key: str
     name: str
     operands: tuple[Dim, ...] = ()
+    signed: bool = False  # Whether a symbol may be negative.
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -87,9 +88,9 @@ def symbol(name: str) -> Expr:
     return Expr({(Atom(repr(name), name),): 1})
 
 
-def unknown(name: str = "?") -> Expr:
-    """A size that is equal to no other, whatever its name."""
-    return Expr({(Atom(f"#{next(_serial)}", name),): 1})
+def unknown(name: str = "?", *, signed: bool = False) -> Expr:
+    """A size that is equal to no other, whatever its name; or any integer, if it's `signed`."""
+    return Expr({(Atom(f"#{next(_serial)}", name, (), signed),): 1})
 
 
 def product(dims: Iterable[Dim]) -> Dim:
@@ -177,12 +178,8 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> Dim:
         sums[monomial] = sums.get(monomial, 0) + coefficient
     sums = {monomial: total for monomial, total in sums.items() if total}
     if len(sums) > _MAX_TERMS or any(len(monomial) > _MAX_TERMS for monomial in sums):
-        return _signed_unknown()
+        return unknown(signed=True)
     return Expr(sums) if any(sums) else sums.get((), 0)
-
-
-def _signed_unknown() -> Expr:
-    return Expr({**unknown().terms, **dict.fromkeys(unknown().terms, -1)})
 
 
 def _call(name: str, *operands: Dim) -> Dim:
@@ -210,7 +207,7 @@ def _broadcast_parts(dim: Dim) -> tuple[Dim, ...]:
 
 def _atom_is_nonnegative(atom: Atom) -> bool:
     if not atom.operands or atom.name == "broadcast":
-        return True
+        return not atom.signed
     return (any if atom.name == "max" else all)(map(is_nonnegative, atom.operands))
 
 

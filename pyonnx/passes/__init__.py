@@ -1,0 +1,1 @@
+"""Rewrites of a graph: the upgrade at import, simplifications and fusions."""
