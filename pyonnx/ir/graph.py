@@ -55,7 +55,8 @@ class Value:
         if self.producer is not None:
             self.producer.detach_if_unread()
 
-    def _like(self, other: Value | Array | float) -> Value:
+    def like(self, other: Value | Array | float) -> Value:
+        """`other` as a value of this one's dtype."""
         if isinstance(other, Value):
             return other
         if self.tensor.dtype is not None:
@@ -63,22 +64,22 @@ class Value:
         return Node("CastLike", (constant(other), self)).output
 
     def __add__(self, other: Value | Array | float) -> Value:
-        return Node("Add", (self, self._like(other))).output
+        return Node("Add", (self, self.like(other))).output
 
     def __sub__(self, other: Value | Array | float) -> Value:
-        return Node("Sub", (self, self._like(other))).output
+        return Node("Sub", (self, self.like(other))).output
 
     def __mul__(self, other: Value | Array | float) -> Value:
-        return Node("Mul", (self, self._like(other))).output
+        return Node("Mul", (self, self.like(other))).output
 
     def __truediv__(self, other: Value | Array | float) -> Value:
-        return Node("Div", (self, self._like(other))).output
+        return Node("Div", (self, self.like(other))).output
 
     def __rsub__(self, other: Array | float) -> Value:
-        return self._like(other) - self
+        return self.like(other) - self
 
     def __rtruediv__(self, other: Array | float) -> Value:
-        return self._like(other) / self
+        return self.like(other) / self
 
     def __neg__(self) -> Value:
         return Node("Neg", (self,)).output
