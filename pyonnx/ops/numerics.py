@@ -1,0 +1,76 @@
+"""Operand checks and careful arithmetic, shared by the families that compute on numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pyonnx.ir import Array, dtypes
+from pyonnx.ops.common import widen
+
+
+def check_same_dtype(*operands: Array | None) -> None:
+    found = dict.fromkeys(dtypes.element(x.dtype).numpy_name for x in operands if x is not None)
+    if len(found) > 1:
+        raise TypeError(f"the operands must have one dtype, but have {' and '.join(found)}")
+
+
+def check_broadcasts_to(name: str, x: Array | None, shape: tuple[int, ...]) -> None:
+    """Require that `x`, if given, can be stretched to `shape` without making that larger."""
+    if x is None:
+        return
+    sizes = zip(reversed(x.shape), reversed(shape))
+    if x.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):
+        raise ValueError(f"{name} has shape {list(x.shape)}, which doesn't fit {list(shape)}")
+
+
+def only_element(name: str, x: Array) -> Any:
+    if x.size != 1:
+        raise ValueError(f"{name} must be one number, but has shape {list(x.shape)}")
+    return x.item()
+
+
+def numbers(x: Array) -> Array:
+    """Integers or floats, ready for computing."""
+    if not (dtypes.is_float(x.dtype) or dtypes.is_integer(x.dtype)):
+        raise TypeError(f"numbers are needed, not {dtypes.element(x.dtype).onnx_name}")
+    return widen(x)
+
+
+def floats(x: Array) -> Array:
+    """Floats, ready for computing."""
+    if not dtypes.is_float(x.dtype):
+        raise TypeError(f"floats are needed, not {dtypes.element(x.dtype).onnx_name}")
+    return widen(x)
+
+
+def narrow(y: Any, like: Array) -> Array:
+    """A result in the dtype of the operand that it was computed from."""
+    return np.asarray(y).astype(like.dtype, copy=False)
+
+
+def accumulator(x: Array) -> Any:
+    """The dtype in which long sums and products of `x` don't drift. Integers wrap as they are."""
+    return np.float64 if dtypes.is_float(x.dtype) else x.dtype
+
+
+def total(x: Array, axes: Sequence[int]) -> Array:
+    """The sum over `axes`, which are kept, in the accumulator's dtype."""
+    return np.asarray(np.sum(widen(x), tuple(axes), accumulator(x), keepdims=True))
+
+
+def average(x: Array, axes: Sequence[int]) -> Array:
+    """The float64 mean of floats over `axes`, which are kept. That of nothing is NaN."""
+    return np.asarray(total(x, axes) / math.prod(x.shape[axis] for axis in axes))
+
+
+def euclidean_norm(x: Array, axes: Sequence[int]) -> Array:
+    """The float64 root of the sum of squares over `axes`, which are kept. No square overflows."""
+    if x.dtype != np.float64:
+        return np.sqrt(total(np.square(x, dtype=np.float64), axes))
+    peak = np.max(np.abs(x), tuple(axes), keepdims=True, initial=0)
+    unit = np.ldexp(0.5, np.frexp(peak)[1])
+    return unit * np.sqrt(total(np.square(x / unit), axes))
