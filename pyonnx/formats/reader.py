@@ -1,0 +1,136 @@
+"""Reading a model, from wherever it is, into the IR."""
+
+from __future__ import annotations
+
+import os
+from typing import IO, TYPE_CHECKING, TypeAlias
+
+from pyonnx.errors import Error, FileError, InputError, ModelError
+from pyonnx.formats import messages, wire
+from pyonnx.formats.attributes import read_type
+from pyonnx.formats.files import ExternalData, identify, read_file
+from pyonnx.formats.functions import MAX_NESTING, too_deep
+from pyonnx.formats.graphs import GraphReader
+from pyonnx.formats.wire import Buffer, Message
+from pyonnx.ir import Array, Model, Port, TensorType, Value
+from pyonnx.ir.symbolic import unknown
+
+if TYPE_CHECKING:
+    import onnx
+
+ModelSource: TypeAlias = (
+    "str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | onnx.ModelProto"
+)
+
+_MAX_MESSAGE_DEPTH = 3 * MAX_NESTING + 16  # A subgraph is in an attribute in a node in a graph.
+_FIRST_IR_WITH_DEFAULTS = 4  # Before it, every initializer had to be listed as an input.
+
+
+def read_model(source: ModelSource, *, mmap: bool = True) -> Model:
+    """The model as its file has it: each node keeps its opset, and may be of any operator.
+
+    Weights are read-only views of the bytes given or, with `mmap`, of the files themselves, which
+    must then not be written to while the model is in use.
+    """
+    path = _path_of(source)
+    try:
+        message = _decode(source, path, mmap)
+    except wire.TooDeep:
+        raise too_deep() from None
+    try:
+        return _model(message, ExternalData(path, mmap))
+    except Error as error:
+        raise type(error)(f"{path}: {error}" if path else str(error)) from None
+
+
+def _path_of(source: ModelSource) -> str | None:
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source)
+    name = getattr(source, "name", None)  # An open file's leads to its external data.
+    return name if isinstance(name, str) and os.path.isfile(name) else None
+
+
+def _decode(source: ModelSource, path: str | None, mmap: bool) -> Message:
+    if type(source).__name__ == "ModelProto":
+        message = wire.from_proto(source, messages.MODEL, _MAX_MESSAGE_DEPTH)
+        if "graph" not in message:
+            raise ModelError("the ModelProto has no graph")
+        return message
+
+    contents = _contents(source, mmap)
+    subject = path or "the model's data"
+    if not len(contents):
+        raise ModelError(f"{subject} is empty (0 bytes); copy or download it again")
+    try:
+        message = wire.decode(contents, messages.MODEL, _MAX_MESSAGE_DEPTH)
+        if "graph" in message:
+            return message
+        fault = "is incomplete or not an ONNX model: it has no graph"
+    except wire.Truncated:
+        fault = f"is truncated after {len(contents):,} bytes; copy or download it again"
+    except wire.Malformed:
+        fault = "is damaged, or is not an ONNX model"
+    if lookalike := identify(contents):
+        fault = f"is not an ONNX model: it is {lookalike}"
+    raise ModelError(f"{subject} {fault}")
+
+
+def _contents(source: ModelSource, mmap: bool) -> Buffer:
+    if isinstance(source, str | os.PathLike):
+        return read_file(os.fsdecode(source), mmap)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)  # Copies only what the caller could still change.
+    try:
+        if hasattr(source, "read") and isinstance(source.read(0), bytes):
+            return source.read()
+    except (OSError, ValueError) as error:
+        raise FileError(f"can't read the model's file: {error}") from None
+    raise InputError(
+        "a model must be a path, bytes, a file opened in binary mode or an onnx.ModelProto, "
+        f"not {type(source).__name__}"
+    )
+
+
+def _model(message: Message, external: ExternalData) -> Model:
+    graph, ir_version = message["graph"], message.get("ir_version", 0)
+    reader = GraphReader(message, external)
+    constants = reader.initializers(graph)
+    declared = graph.get("input", ())
+    if ir_version < _FIRST_IR_WITH_DEFAULTS:
+        declared = [info for info in declared if info.get("name", "") not in constants]
+    # Two inputs that share the name of a dimension may still differ in it.
+    inputs = [Value(i.get("name", ""), read_type(i.get("type", {}), unknown)) for i in declared]
+    defaults = {v.name: _default(v, constants.pop(v.name)) for v in inputs if v.name in constants}
+    return Model(
+        reader.main_graph(graph, inputs, constants),
+        inputs=list(map(_port, declared)),
+        outputs=list(map(_port, graph.get("output", ()))),
+        defaults=defaults,
+        opsets=reader.opsets,
+        ir_version=ir_version,
+        producer_name=message.get("producer_name", ""),
+        producer_version=message.get("producer_version", ""),
+        domain=message.get("domain", ""),
+        model_version=message.get("model_version", 0),
+        doc=message.get("doc_string", ""),
+        graph_doc=graph.get("doc_string", ""),
+        metadata=messages.entries(message.get("metadata_props", ())),
+    )
+
+
+def _port(info: Message) -> Port:
+    return Port(info.get("name", ""), read_type(info.get("type", {})), info.get("doc_string", ""))
+
+
+def _default(value: Value, array: Array) -> Array:
+    """Passes trust an input's type, so its default has to obey it as a feed would."""
+    dtype, shape = value.tensor.dtype, value.tensor.shape
+    fits = shape is None or (
+        len(shape) == array.ndim
+        and all(dim == size for dim, size in zip(shape, array.shape) if isinstance(dim, int))
+    )
+    if not fits or (dtype is not None and dtype != array.dtype):
+        raise ModelError(
+            f"input {value.name!r} is {value.type}, but its initializer is {TensorType.of(array)}"
+        )
+    return array

@@ -1,0 +1,147 @@
+"""Bringing every node to the newest form of its operator, so that later passes see only one.
+
+This is also where nodes are checked against their operators: what passes here can be called.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from pyonnx.errors import ModelError, UnsupportedError
+from pyonnx.ir import Graph, Model, Node, Value
+from pyonnx.ops.registry import NEWEST_OPSETS, OPERATORS, Form
+
+NEWEST_IR_VERSION = 14
+_OBSOLETE_ATTRIBUTES = {"consumed_inputs"}  # A hint about memory, with no bearing on results.
+
+
+def upgrade(model: Model) -> None:
+    """Rewrite older and composite operators, and give every attribute its default."""
+    graphs = list(model.graph.walk())
+    used = {(node.op, node.opset) for graph in graphs for node in graph.nodes}
+    _refuse_unsupported(used)
+    _warn_if_newer(model, used)
+    for graph in reversed(graphs):  # Subgraphs first, as an expansion may move or copy them.
+        _upgrade_graph(graph)
+
+
+def _refuse_unsupported(used: Iterable[tuple[str, int | None]]) -> None:
+    missing = []
+    for op, opset in used:
+        domain, _, op_type = op.rpartition(".")
+        origin = _spell_opset(domain, opset)
+        if op not in OPERATORS:
+            missing.append(f"{op_type} ({origin})")
+        elif opset is not None and opset < OPERATORS[op].since:
+            missing.append(f"{op_type} ({origin}; supported from opset {OPERATORS[op].since})")
+    if missing:
+        raise UnsupportedError(
+            f"the model needs operators that pyonnx lacks: {', '.join(sorted(missing))}"
+        )
+
+
+def _warn_if_newer(model: Model, used: Iterable[tuple[str, int | None]]) -> None:
+    newer = sorted({_spell_opset(op.rpartition(".")[0], v) for op, v in used if _is_newer(op, v)})
+    if model.ir_version > NEWEST_IR_VERSION:
+        newer.append(f"IR version {model.ir_version}")
+    if newer:
+        warnings.warn(
+            f"the model uses {' and '.join(newer)}, newer than pyonnx knows; "
+            "it will run with the newest meanings that pyonnx has",
+            stacklevel=4,
+        )
+
+
+def _spell_opset(domain: str, opset: int | None) -> str:
+    return (domain or "ai.onnx") + ("" if opset is None else f" opset {opset}")
+
+
+def _is_newer(op: str, opset: int | None) -> bool:
+    return opset is not None and opset > NEWEST_OPSETS.get(op.rpartition(".")[0], opset)
+
+
+def _upgrade_graph(graph: Graph) -> None:
+    expanded = False
+    for node in graph.nodes:
+        operator = OPERATORS[node.op]
+        expansion = operator.expansion(node.opset)
+        try:
+            _fit_inputs(node, expansion or operator.form)
+            _fit_attributes(node, expansion or operator.form)
+            if expansion is not None:
+                _expand(node, expansion)
+                expanded = True
+        except NotImplementedError as error:
+            raise UnsupportedError(f"{node.describe()} is not supported: {error}") from error
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise ModelError(f"{node.describe()} is invalid: {error}") from error
+        node.opset = None
+    if expanded:
+        graph.tidy()
+
+
+def _fit_inputs(node: Node, form: Form) -> None:
+    """Check the inputs against the signature, and drop omitted ones from the end."""
+    count = len(node.inputs)
+    if form.min_inputs <= count <= (form.max_inputs or count) and None not in node.inputs:
+        if count == 0 or form.max_inputs != 0:
+            return
+    if node.subgraphs:  # Control flow is variadic, and its last inputs feed captures.
+        return
+    inputs = list(node.inputs)
+    while len(inputs) > form.min_inputs and inputs[-1] is None:
+        inputs.pop()
+    if form.max_inputs is not None and len(inputs) > form.max_inputs:
+        raise ValueError(f"it has {len(inputs)} inputs, but takes at most {form.max_inputs}")
+    inputs += [None] * (form.min_inputs - len(inputs))
+    for name, value in zip(form.input_names, inputs):
+        if value is None and form.function.__annotations__.get(name) in ("Array", "Value"):
+            raise ValueError(f"its input {name!r} is required")
+    node.set_inputs(inputs)
+
+
+def _fit_attributes(node: Node, form: Form) -> None:
+    """Check the attributes against the signature, and add the defaults."""
+    attrs = node.attrs
+    if not attrs and not form.attributes:
+        return
+    if not form.takes_any_attribute and not form.attributes.issuperset(attrs):
+        for name in attrs.keys() - form.attributes:
+            harmless = name in _OBSOLETE_ATTRIBUTES or name.startswith("_")
+            if not harmless and not _is_newer(node.op, node.opset):
+                known = ", ".join(sorted(form.attributes)) or "none"
+                raise ValueError(
+                    f"it has an unknown attribute {name!r}; the operator's are: {known}"
+                )
+            del attrs[name]
+    for name, default in form.defaults.items():  # Added last: the order of subgraphs matters.
+        attrs.setdefault(name, default)
+    if missing := form.attributes.difference(attrs):
+        raise ValueError(f"its attribute {min(missing)!r} is required")
+
+
+def _expand(node: Node, expansion: Form) -> None:
+    results: list[Any] = expansion.apply(node.inputs, node.attrs, len(node.outputs))
+    _name_new_nodes(node, results)
+    for index, (old, new) in enumerate(zip(node.outputs, results)):
+        if new is not None:
+            if new not in node.inputs:
+                new.name = old.name
+            old.replace_with(new)
+        elif old.readers:
+            raise ValueError(f"its output {index} is read, but the operator doesn't give it here")
+
+
+def _name_new_nodes(old: Node, results: Iterable[Value | None]) -> None:
+    """Errors and profiles should speak of the node that the file has."""
+    name = old.name or old.output.name
+    seen: set[Value | None] = {None, *old.inputs}
+    pending = list(results)
+    while pending:
+        value = pending.pop()
+        if value not in seen and value is not None and value.producer is not None:
+            seen.update(value.producer.outputs)
+            value.producer.name = name
+            pending += value.producer.inputs
