@@ -193,15 +193,6 @@ def global_pool_type(x: TensorType) -> TensorType:
     return x.with_shape(*x.dims[:2], *(1 for _ in _spatial_axes(x.rank)))
 
 
-def _lie_in_their_windows(indices: Array, shape: Sequence[int], windows: Sequence[Window]) -> bool:
-    """Whether a MaxPool over a tensor of this shape could have given these indices."""
-    if indices.max(initial=0) >= math.prod(shape):
-        return False
-    cells, stops = np.unravel_index(indices, shape), np.indices(indices.shape, sparse=True)
-    taps = (c + w.before - s * w.stride for c, s, w in zip(cells[2:], stops[2:], windows))
-    return all(((tap >= 0) & (tap < w.kernel)).all() for tap, w in zip(taps, windows))
-
-
 @operator("MaxUnpool", since=9)
 def max_unpool(
     x: Array,
@@ -212,11 +203,6 @@ def max_unpool(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Array:
-    """With an `output_shape`, the authorities differ on which shape `indices` are flat in.
-
-    MaxPool and onnxruntime mean `output_shape`. ONNX's example means the default shape, which is
-    then padded; that reading is taken only where it alone puts every value in its own window.
-    """
     windows = transposed_windows(x.shape[2:], kernel_shape, strides, pads=pads)
     default = (*x.shape[:2], *(window.size for window in windows))
     shape = default if output_shape is None else tuple(output_shape.ravel().tolist())
@@ -226,14 +212,8 @@ def max_unpool(
         raise ValueError(f"output_shape {list(shape)} must keep the rank, batch and channels")
     if indices.size and not 0 <= indices.min() <= indices.max() < math.prod(shape):
         raise IndexError(f"an index is out of range for an output of shape {list(shape)}")
-    y = target = np.zeros(shape, x.dtype)
-    if (
-        y.size > math.prod(default)
-        and _lie_in_their_windows(indices, default, windows)
-        and not _lie_in_their_windows(indices, shape, windows)
-    ):
-        target = y[tuple(map(slice, default))]
-    target.flat[indices] = x
+    y = np.zeros(shape, x.dtype)
+    y.flat[indices] = x
     return y
 
 

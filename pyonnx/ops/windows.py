@@ -33,7 +33,7 @@ class Window(NamedTuple):
         return (self.kernel - 1) * self.dilation + 1
 
     def overlaps(self) -> Iterator[tuple[int, slice, slice]]:
-        """Each tap that ever meets the image, with the stops where it does and the cells it meets."""
+        """Each tap that meets the image, with the stops where it does and the cells it meets."""
         earliest = (self.before - (self.stops - 1) * self.stride) // self.dilation
         latest = (self.before + self.size - 1) // self.dilation
         for tap in range(max(earliest, 0), min(latest + 1, self.kernel)):
@@ -82,7 +82,6 @@ def _unplaced(
 
 
 def _split_padding(window: Window, total: Dim, auto_pad: str) -> Window:
-    total = maximum(total, 0)
     before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
     return window._replace(before=before, after=total - before)
 
@@ -103,7 +102,7 @@ def sliding_windows(
         if auto_pad.startswith("SAME"):
             stops = ceil_divide(window.size, window.stride)
             needed = (stops - 1) * window.stride + window.extent - window.size
-            window = _split_padding(window, needed, auto_pad)
+            window = _split_padding(window, maximum(needed, 0), auto_pad)
         elif ceil_mode and auto_pad != "VALID":
             starts_before_trailing_pad = ceil_divide(window.before + window.size, window.stride)
             stops = minimum(ceil_divide(slack, window.stride) + 1, starts_before_trailing_pad)
@@ -137,8 +136,10 @@ def transposed_windows(
     windows = []
     for window, stops, extra, size in zip(unplaced, counts, extras, list[Dim](wanted_sizes)):
         reach = (stops - 1) * window.stride + window.extent + extra
-        if output_shape or auto_pad.startswith("SAME"):
-            size = size if output_shape else stops * window.stride
+        if output_shape:
+            window = _split_padding(window, maximum(reach - size, 0), auto_pad)
+        elif auto_pad.startswith("SAME"):
+            size = stops * window.stride  # The pads are negative if the kernel leaves gaps.
             window = _split_padding(window, reach - size, auto_pad)
         else:
             size = reach - window.before - window.after
