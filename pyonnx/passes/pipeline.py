@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pyonnx.errors import InputError
 from pyonnx.ir import Graph, Model
-from pyonnx.shapes import infer_graph
+from pyonnx.passes import simplifications
 
 LEVELS = ("none", "basic", "all")
 
@@ -29,11 +29,13 @@ class Stage(NamedTuple):
 
 
 def _simplify(graph: Graph, options: Options) -> None:
-    infer_graph(graph)
+    simplifications.Sweep(simplifications.SIMPLIFICATIONS, options.disabled, options.portable).run(
+        graph
+    )
 
 
 PIPELINE = [
-    Stage("basic", (), _simplify),
+    Stage("basic", simplifications.NAMES, _simplify),
 ]
 
 

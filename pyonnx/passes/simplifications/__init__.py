@@ -1,0 +1,37 @@
+"""Rewrites that make a graph smaller without making it any less standard."""
+
+from pyonnx.passes.simplifications import (
+    folding,
+    movement,
+    no_ops,
+    reshapes,
+    sequences,
+    sizes,
+    subgraphs,
+)
+from pyonnx.passes.simplifications.sweep import MERGING, Sweep
+
+# A node is given to the first of these that takes it.
+SIMPLIFICATIONS = (
+    folding.fold_constants,
+    no_ops.drop_identities,
+    no_ops.drop_dropouts,
+    no_ops.drop_casts,
+    no_ops.drop_neutral_operands,
+    no_ops.drop_whole_copies,
+    sizes.collapse_size_arithmetic,
+    sizes.fix_expand_targets,
+    reshapes.merge_reshapes,
+    reshapes.unwrap_transposes,
+    movement.merge_transposes,
+    movement.merge_gathers,
+    movement.merge_slices,
+    movement.merge_concats,
+    sequences.unpack_sequences,
+    subgraphs.inline_known_branches,
+    subgraphs.sink_constants,
+)
+
+NAMES = (MERGING, *(rule.name for rule in SIMPLIFICATIONS))
+
+__all__ = ["NAMES", "SIMPLIFICATIONS", "Sweep"]
