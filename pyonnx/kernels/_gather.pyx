@@ -1,0 +1,112 @@
+"""Gather along one axis. The table may be misaligned, so an embedding can stay in its file."""
+
+from cython.parallel cimport prange
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+
+from pyonnx.kernels._copy cimport copy, make_dense
+from pyonnx.kernels._step cimport (
+    DECLINED,
+    DONE,
+    NO_MEMORY,
+    Call,
+    Status,
+    Step,
+    allocate,
+    allocate_like,
+    scratch,
+    threads_for,
+)
+from pyonnx.kernels._tensor cimport (
+    INT32,
+    INT64,
+    MAX_RANK,
+    Tensor,
+    ceil_div,
+    count,
+    insert_axis,
+    item_size,
+    merge_axes,
+    narrow,
+    normal_axis,
+    offset_of,
+    remove_axis,
+    span,
+)
+
+cdef enum:
+    TASK_BYTES = 16384
+
+
+cdef class Gather(Step):
+    cdef int64_t axis
+
+    def __init__(self, int64_t axis):
+        self.axis = axis
+
+    cdef Status run(self, Call* call) noexcept nogil:
+        cdef Tensor x = call.inputs[0][0], indices = call.inputs[1][0]
+        cdef Tensor* y = call.outputs
+        cdef int64_t* rows
+        cdef int64_t i, stride, n = count(&indices), size, task, per_task, tasks
+        cdef int axis = normal_axis(self.axis, x.rank)
+        if axis < 0 or x.rank - 1 + indices.rank > MAX_RANK or indices.dtype not in (INT32, INT64):
+            return DECLINED
+        rows = <int64_t*>scratch(call, n * sizeof(int64_t))
+        if rows == NULL or not make_dense(call, &indices):
+            return NO_MEMORY
+        if not read_rows(&indices, x.dims[axis], rows):
+            return DECLINED
+        if indices.rank == 0:
+            narrow(&x, axis, rows[0], 1)
+            remove_axis(&x, axis)
+            y[0] = x
+            if not allocate_like(call, y, &x):
+                return NO_MEMORY
+            copy(call, y, &x)
+            return DONE
+
+        y[0] = x
+        remove_axis(y, axis)
+        for i in range(indices.rank):
+            insert_axis(y, axis + i)
+            y.dims[axis + i] = indices.dims[i]
+        if not allocate(call, y):
+            return NO_MEMORY
+        if count(y) == 0:
+            return DONE
+        if not (merge_axes(&x, axis + 1, x.rank, &stride) and stride == 1 or make_dense(call, &x)):
+            return NO_MEMORY
+        size = span(&x, axis + 1, x.rank) * item_size(x.dtype)
+        per_task = ceil_div(TASK_BYTES, size)
+        tasks = ceil_div(n, per_task)
+        for task in prange(span(&x, 0, axis) * tasks, schedule="static",
+                           num_threads=threads_for(call, count(y) * (0.3 + 8.0 / size))):
+            i = task % tasks * per_task
+            copy_rows(
+                y.data + (task // tasks * n + i) * size,
+                x.data + offset_of(&x, axis, task // tasks) * item_size(x.dtype),
+                x.strides[axis] * item_size(x.dtype), rows + i, min(per_task, n - i), size,
+            )
+        return DONE
+
+
+cdef bint read_rows(const Tensor* indices, int64_t limit, int64_t* rows) noexcept nogil:
+    cdef int64_t i, row
+    for i in range(count(indices)):
+        row = (<int64_t*>indices.data)[i] if indices.dtype == INT64 else (<int32_t*>indices.data)[i]
+        if not -limit <= row < limit:
+            return False
+        rows[i] = row + limit if row < 0 else row
+    return True
+
+
+cdef void copy_rows(char* y, const char* x, int64_t stride, const int64_t* rows, int64_t n,
+                    int64_t size) noexcept nogil:
+    cdef int64_t i
+    if size == 4:  # A constant size makes each copy one move.
+        for i in range(n):
+            memcpy(y + i * 4, x + rows[i] * stride, 4)
+    else:
+        for i in range(n):
+            memcpy(y + i * size, x + rows[i] * stride, size)

@@ -1,0 +1,38 @@
+from libc.stdint cimport int64_t
+
+from pyonnx.kernels._tensor cimport Buffer, Origin
+
+cdef enum:
+    MAX_CHUNKS = 64
+
+cdef struct Gap:
+    char* start
+    int64_t size
+
+cdef struct Arena:
+    void* chunks[MAX_CHUNKS]
+    int n_chunks
+    int64_t reserved
+    int64_t first_chunk_size
+    Gap* gaps  # The free ranges, by address.
+    int64_t n_gaps
+    int64_t gap_capacity
+    int64_t live
+    Buffer* unborrowed  # Dead buffers whose owners wait for the GIL.
+
+
+cdef class Pool:
+    cdef Arena arena
+    cdef Buffer* returned
+    cdef public int threads
+    cdef public bint cancelled
+
+    cdef Buffer* borrow(self, object owner) except NULL
+    cdef object lend(self, Buffer* buffer)
+    cdef void collect(self) noexcept
+
+
+cdef Buffer* acquire(Arena* arena, int64_t size, Origin origin) noexcept nogil
+cdef void release(Arena* arena, Buffer* buffer) noexcept nogil
+cdef char* contents(Buffer* buffer) noexcept nogil
+cdef object hand_over(Buffer* buffer)

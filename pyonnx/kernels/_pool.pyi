@@ -1,0 +1,6 @@
+class Pool:
+    threads: int
+    cancelled: bool
+    @property
+    def reserved(self) -> int: ...
+    def recycle(self) -> bool: ...

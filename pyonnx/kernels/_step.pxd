@@ -1,0 +1,55 @@
+from libc.stdint cimport int64_t, uint64_t
+
+from pyonnx.kernels._pool cimport Arena
+from pyonnx.kernels._tensor cimport Buffer, Tensor
+from pyonnx.kernels._tiles cimport Tiles
+
+cdef enum Status:
+    DONE
+    DECLINED  # The inputs are invalid or unusual; the NumPy form takes over.
+    NO_MEMORY
+
+cdef struct Call:
+    const Tensor** inputs  # NULL for an omitted one; never OPAQUE.
+    int n_inputs
+    Tensor* outputs
+    int n_outputs
+    uint64_t dying  # A bit for each input that no later step reads.
+    bint escapes  # The outputs will be handed to the caller.
+    int threads
+    const Tiles* tiles
+    Arena* arena
+    Buffer* scratch
+    const char* kernel  # For the profile: the algorithm that was chosen, if there is a choice.
+    double flops
+
+
+cdef class Step:
+    cdef const Tiles* tiles
+
+    cdef Status run(self, Call* call) noexcept nogil
+
+
+cdef bint allocate(Call* call, Tensor* t) noexcept nogil
+cdef bint allocate_ordered(Call* call, Tensor* t, const int* order) noexcept nogil
+cdef bint allocate_like(Call* call, Tensor* t, const Tensor* like) noexcept nogil
+cdef bint allocate_scratch(Call* call, Tensor* t, const int* order) noexcept nogil
+cdef void* scratch(Call* call, int64_t size) noexcept nogil
+cdef bint can_overwrite(const Call* call, int index) noexcept nogil
+cdef bint fits_memory(const Tensor* t) noexcept nogil
+
+
+cdef inline const Tensor* optional_input(const Call* call, int index) noexcept nogil:
+    return call.inputs[index] if index < call.n_inputs else NULL
+
+
+cdef inline void share(Tensor* output, const Tensor* source) noexcept nogil:
+    """Make `output` a view of the memory of `source`."""
+    output[0] = source[0]
+    if source.buffer != NULL:
+        source.buffer.references += 1
+
+
+cdef inline int threads_for(const Call* call, double nanoseconds) noexcept nogil:
+    """How many threads to use for work that would take about this long on one."""
+    return <int>max(1.0, min(<double>call.threads, nanoseconds / 4000))

@@ -1,0 +1,117 @@
+"""The base of every native step, and how a step gets memory.
+
+A step checks its inputs, sizes its outputs and computes, without the GIL. It is shared by
+concurrent calls, so `run` never changes it. It may decline at any point before it has overwritten
+an input. The executor releases its scratch memory, and its outputs too unless it is DONE.
+"""
+
+from libc.stdint cimport int64_t
+
+from pyonnx.kernels._cpu cimport selected_tiles
+from pyonnx.kernels._pool cimport acquire, contents
+from pyonnx.kernels._tensor cimport (
+    MAX_RANK,
+    POOLED,
+    SEPARATE,
+    Buffer,
+    Tensor,
+    count,
+    item_size,
+    memory_order,
+)
+
+cdef extern from "system.h" nogil:
+    bint product_overflows(int64_t a, int64_t b, int64_t* product)
+
+cdef int64_t LARGEST_BUFFER = 1LL << 46
+
+
+cdef class Step:
+    def __cinit__(self):
+        self.tiles = selected_tiles()
+
+    cdef Status run(self, Call* call) noexcept nogil:
+        return DECLINED
+
+
+cdef bint fits_memory(const Tensor* t) noexcept nogil:
+    """Whether the dims are small enough for arithmetic on them to be safe."""
+    cdef int64_t size = 1
+    cdef int axis
+    for axis in range(t.rank):
+        if t.dims[axis] < 0 or product_overflows(size, max(t.dims[axis], 1), &size):
+            return False
+    return size < LARGEST_BUFFER
+
+
+cdef int64_t lay_out(Tensor* t, const int* order) noexcept nogil:
+    """Set gapless strides, and give the size in bytes, or -1 if it is too large."""
+    cdef int64_t size = 1
+    cdef int i, axis
+    if not fits_memory(t):
+        return -1
+    for i in range(t.rank - 1, -1, -1):
+        axis = order[i] if order != NULL else i
+        t.strides[axis] = size
+        size *= t.dims[axis]
+    return size * item_size(t.dtype)
+
+
+cdef bint allocate_ordered(Call* call, Tensor* t, const int* order) noexcept nogil:
+    """Give memory to an output whose dtype, rank and dims are set.
+
+    `order` lists the axes from outermost to innermost; NULL is row-major.
+    """
+    cdef int64_t size = lay_out(t, order)
+    t.buffer = NULL
+    if size >= 0:
+        t.buffer = acquire(call.arena, size, SEPARATE if call.escapes else POOLED)
+    if t.buffer != NULL:
+        t.data = contents(t.buffer)
+    return t.buffer != NULL
+
+
+cdef bint allocate(Call* call, Tensor* t) noexcept nogil:
+    return allocate_ordered(call, t, NULL)
+
+
+cdef bint allocate_like(Call* call, Tensor* t, const Tensor* like) noexcept nogil:
+    """Allocate in the memory order of `like`, which has the same rank."""
+    cdef int order[MAX_RANK]
+    memory_order(like, order)
+    return allocate_ordered(call, t, order)
+
+
+cdef bint allocate_scratch(Call* call, Tensor* t, const int* order) noexcept nogil:
+    """As `allocate_ordered`, for a tensor that lasts until the step ends, unless it is shared."""
+    t.data = <char*>scratch(call, lay_out(t, order))
+    t.buffer = call.scratch if t.data != NULL else NULL
+    return t.data != NULL
+
+
+cdef void* scratch(Call* call, int64_t size) noexcept nogil:
+    """Memory on a cache line that lasts until the step ends, or NULL. Not for use in a prange."""
+    cdef Buffer* buffer = acquire(call.arena, size, POOLED) if 0 <= size < LARGEST_BUFFER else NULL
+    if buffer == NULL:
+        return NULL
+    buffer.next = call.scratch
+    call.scratch = buffer
+    return contents(buffer)
+
+
+cdef bint can_overwrite(const Call* call, int index) noexcept nogil:
+    """Whether this input's memory is gapless, and of no use to anyone after the step."""
+    cdef const Tensor* t = call.inputs[index]
+    cdef int order[MAX_RANK]
+    cdef int64_t size = 1
+    cdef int i
+    if index >= 64 or not (call.dying >> index) & 1 or call.escapes or t.buffer == NULL:
+        return False
+    if t.buffer.origin != POOLED or t.buffer.references != 1:
+        return False
+    memory_order(t, order)
+    for i in range(t.rank - 1, -1, -1):
+        if t.dims[order[i]] != 1 and t.strides[order[i]] != size:
+            return False
+        size *= t.dims[order[i]]
+    return count(t) > 0

@@ -1,0 +1,17 @@
+"""Lowering a graph to a Program, and running it."""
+
+from pyonnx.runtime.compiler import compile_graph
+from pyonnx.runtime.executor import Executor
+from pyonnx.runtime.lowering import Target, algorithm_names
+from pyonnx.runtime.profile import Profile, Profiler
+from pyonnx.runtime.program import Program
+
+__all__ = [
+    "Executor",
+    "Profile",
+    "Profiler",
+    "Program",
+    "Target",
+    "algorithm_names",
+    "compile_graph",
+]

@@ -1,0 +1,130 @@
+"""From a graph to a Program: a step for each node, a slot for each value, and when to free it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from pyonnx.ir import Array, Graph, Node, Value
+from pyonnx.ir.storage import release_pages
+from pyonnx.kernels._frame import Plan
+from pyonnx.ops import OPERATORS
+from pyonnx.runtime.lowering import Target, lower
+from pyonnx.runtime.lowering.views import VIEWS
+from pyonnx.runtime.program import OMITTED, Instruction, Program
+
+
+def compile_graph(graph: Graph, target: Target, *, nested: bool = False) -> Program:
+    """The Program keeps no reference to the graph, nor to weights that its steps have packed."""
+    natives = {node: lower(node, target) for node in graph.nodes}
+    absorbed = {node: native.absorbed if native else () for node, native in natives.items()}
+    nodes, last_reader = _needed(graph, absorbed)
+    escaping = set() if nested else _escaping(graph)
+    slots = _Slots()
+    inputs = slots.assign([*graph.inputs, *graph.captures])
+
+    instructions = []
+    for node in nodes:
+        native = natives[node]
+        read = [None if i in absorbed[node] else value for i, value in enumerate(node.inputs)]
+        operands, outputs = tuple(map(slots.find, read)), slots.assign(node.outputs)
+        ending = (v for v in (*read, *node.outputs) if v and last_reader.get(v, node) is node)
+        instructions.append(
+            Instruction(
+                name=node.name or node.output.name,
+                op=node.op_type,
+                label=node.describe(),
+                kernel=f"{type(native.step).__name__} {native.detail}" if native else "numpy",
+                step=native.step if native else None,
+                form=OPERATORS[node.op].form,
+                attrs={k: v for k, v in node.attrs.items() if not isinstance(v, Graph)},
+                inputs=operands,
+                outputs=outputs,
+                releases=slots.free(ending),
+                escapes=node in escaping,
+                absorbed={i: _stand_in(value) for i in absorbed[node] if (value := node.input(i))},
+                bodies={
+                    name: (compile_graph(node.attrs[name], target, nested=True), captured)
+                    for name, captured in node.capture_ranges().items()
+                },
+            )
+        )
+    outputs = tuple(map(slots.find, graph.outputs))
+    plan = Plan(instructions, slots.constants, slots.count)
+    return Program(tuple(instructions), plan, inputs, outputs, tuple(graph.declared_outputs))
+
+
+def _needed(
+    graph: Graph, absorbed: dict[Node, tuple[int, ...]]
+) -> tuple[list[Node], dict[Value, Node]]:
+    """The nodes that must run, given what was packed, and the last reader of each value."""
+    last_reader = dict.fromkeys(graph.outputs, graph.result)
+    nodes = []
+    for node in reversed(graph.nodes):
+        if any(value in last_reader for value in node.outputs):
+            nodes.append(node)
+            for index, value in enumerate(node.inputs):
+                if value is not None and index not in absorbed[node]:
+                    last_reader.setdefault(value, node)
+    return nodes[::-1], last_reader
+
+
+def _escaping(graph: Graph) -> set[Node]:
+    nodes = set()
+    for output in graph.outputs:
+        value: Value | None = output
+        while value is not None and value.producer is not None and value.producer not in nodes:
+            nodes.add(value.producer)
+            value = value.producer.inputs[0] if value.producer.op in VIEWS else None
+    return nodes
+
+
+def _stand_in(value: Value) -> Array:
+    shape = [dim if isinstance(dim, int) else 1 for dim in value.tensor.dims]
+    return np.broadcast_to(np.zeros((), value.tensor.dtype), shape)
+
+
+class _Slots:
+    def __init__(self) -> None:
+        self.count = 0
+        self.constants: list[Array] = []
+        self._slots: dict[Value, int] = {}
+        self._unused: list[int] = []
+
+    def assign(self, values: Iterable[Value]) -> tuple[int, ...]:
+        """Successive slots for new values."""
+        values = list(values)
+        if len(values) == 1 and self._unused:
+            slots: tuple[int, ...] = (self._unused.pop(),)
+        else:
+            slots = tuple(range(self.count, self.count + len(values)))
+            self.count += len(values)
+        self._slots.update(zip(values, slots))
+        return slots
+
+    def find(self, value: Value | None) -> int:
+        if value is None:
+            return OMITTED
+        if value not in self._slots:
+            self._slots[value] = -2 - len(self.constants)
+            self.constants.append(_usable_constant(value))
+        return self._slots[value]
+
+    def free(self, values: Iterable[Value]) -> tuple[int, ...]:
+        slots = tuple({slot for value in values if (slot := self._slots[value]) >= 0})
+        self._unused += slots
+        return slots
+
+
+def _usable_constant(value: Value) -> Array:
+    """The array, aligned. Only Gather reads misaligned memory, so that its tables stay mapped."""
+    array = value.constant
+    assert array is not None
+    if array.flags.aligned or (
+        array.ndim > 1 and all(n.op == "Gather" and n.inputs[1] is not value for n in value.readers)
+    ):
+        return array
+    copy = array.copy()
+    release_pages(array)
+    return copy

@@ -1,0 +1,130 @@
+"""Running a Program. A stretch of native steps is one call; NumPy forms fill the gaps."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pyonnx.errors import Error, InputError, OutOfMemoryError
+from pyonnx.ir import Array, TensorType
+from pyonnx.kernels._frame import Frame
+from pyonnx.kernels._pool import Pool
+from pyonnx.ops.common import float32_product
+from pyonnx.runtime.program import Instruction, Program
+
+
+class Executor:
+    """Runs one call at a time, in a pool that it keeps between calls."""
+
+    def __init__(self) -> None:
+        self.pool = Pool()
+
+    def run(self, program: Program, inputs: Sequence[Any], wanted: Sequence[int]) -> list[Any]:
+        """The outputs with these indices, as values that belong to the caller."""
+        frame = Frame(program.plan, self.pool)
+        try:
+            frame.store(program.inputs, inputs)
+            self.walk(program, frame)
+            return [_owned(frame, program.outputs[index]) for index in wanted]
+        finally:
+            frame.close()
+
+    def walk(self, program: Program, frame: Frame) -> None:
+        index, end = 0, len(program.instructions)
+        while (index := frame.advance(index, end)) != end:
+            self.stand_in(program, frame, index)
+            index += 1
+
+    def stand_in(self, program: Program, frame: Frame, index: int) -> None:
+        """Deal with the instruction at which `Frame.advance` stopped."""
+        instruction = program.instructions[~index if index < 0 else index]
+        inputs = load_inputs(instruction, frame)
+        try:
+            if index < 0:
+                raise MemoryError
+            outputs = self._apply_form(instruction, inputs)
+            if instruction.absorbed:
+                raise ValueError("its kernel takes only float32 tensors of at most 8 axes")
+            frame.store(instruction.outputs, outputs)
+        except Error:
+            raise
+        except MemoryError as error:
+            raise OutOfMemoryError(
+                f"{instruction.label} needs more memory than can be allocated, on inputs "
+                f"{_describe(inputs)}; try smaller inputs"
+            ) from error
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{instruction.label} failed on inputs {_describe(inputs)}: {error}"
+            ) from error
+        frame.release(instruction.releases)
+
+    def _apply_form(self, instruction: Instruction, inputs: list[Any]) -> list[Any]:
+        attrs = instruction.attrs
+        if instruction.bodies:
+            attrs = dict(attrs)
+            for name, (program, captured) in instruction.bodies.items():
+                attrs[name] = _Body(self, program, inputs[captured])
+            inputs = inputs[: min(captured.start for _, captured in instruction.bodies.values())]
+        token = float32_product.set(self._multiply)
+        try:
+            with np.errstate(all="ignore"):
+                return instruction.form.apply(inputs, attrs, len(instruction.outputs))
+        finally:
+            float32_product.reset(token)
+
+    def _multiply(self, a: Array, b: Array) -> Array:
+        return np.asarray(np.matmul(a, b))
+
+
+class _Body:
+    """A subgraph with its captures bound, as a NumPy form sees it."""
+
+    def __init__(self, executor: Executor, program: Program, captured: list[Any]) -> None:
+        self._executor, self._program, self._captured = executor, program, captured
+        self.declared_outputs = program.declared_outputs
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        program = self._program
+        expected = len(program.inputs) - len(self._captured)
+        if len(inputs) != expected:
+            raise ValueError(f"its subgraph takes {expected} inputs, but gets {len(inputs)}")
+        frame = Frame(program.plan, self._executor.pool)
+        try:
+            frame.store(program.inputs, (*inputs, *self._captured))
+            self._executor.walk(program, frame)
+            return frame.load(program.outputs)
+        finally:
+            frame.close()
+
+
+def load_inputs(instruction: Instruction, frame: Frame) -> list[Any]:
+    inputs = frame.load(instruction.inputs)
+    for position, stand_in in instruction.absorbed.items():
+        inputs[position] = stand_in
+    return inputs
+
+
+def _owned(frame: Frame, slot: int) -> Any:
+    try:
+        value, is_own = frame.take(slot)
+        return value if is_own else _fresh(value)
+    except MemoryError as error:
+        shape = _describe(frame.load((slot,)))
+        raise OutOfMemoryError(f"the output {shape} is too large to allocate") from error
+
+
+def _fresh(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_fresh(item) for item in value]
+    return value.copy() if isinstance(value, np.ndarray) else copy.copy(value)
+
+
+def _describe(values: Sequence[Any]) -> str:
+    return ", ".join(
+        str(TensorType(v.dtype, v.shape)) if isinstance(v, np.ndarray) else type(v).__name__
+        for v in values
+    )

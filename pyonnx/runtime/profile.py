@@ -1,0 +1,121 @@
+"""Where a run's time goes."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pyonnx.kernels._frame import Frame
+from pyonnx.runtime.executor import Executor, load_inputs
+from pyonnx.runtime.program import Program
+
+_SLOWEST_SHOWN = 30
+
+
+@dataclass(frozen=True)
+class StepProfile:
+    """`op` is the operator after fusion; `shapes` are the inputs', then the outputs'.
+
+    `flops` counts the direct algorithm's arithmetic in products and convolutions, and is 0 for
+    other steps. A step that holds subgraphs is followed by their steps, and doesn't count their time.
+    """
+
+    name: str
+    op: str
+    kernel: str
+    seconds: float
+    shapes: tuple[tuple[int, ...], ...]
+    flops: float
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The steps of one run, in order. Printing it gives a table."""
+
+    steps: list[StepProfile]
+
+    @property
+    def seconds(self) -> float:
+        return sum(step.seconds for step in self.steps)
+
+    def __str__(self) -> str:
+        kinds: dict[tuple[str, str], list[StepProfile]] = defaultdict(list)
+        for step in self.steps:
+            kinds[step.op, step.kernel].append(step)
+        by_kind = [
+            (*self._figures(steps), op, kernel, str(len(steps)))
+            for (op, kernel), steps in sorted(kinds.items(), key=lambda kind: -_seconds(kind[1]))
+        ]
+        slowest = [
+            (*self._figures([step]), step.op, step.kernel, _shapes(step), step.name)
+            for step in sorted(self.steps, key=lambda step: -step.seconds)[:_SLOWEST_SHOWN]
+        ]
+        header = ("ms", "share", "GFLOP/s", "operator", "kernel")
+        return "\n\n".join(
+            [
+                f"{len(self.steps)} steps in {self.seconds * 1e3:.3f} ms",
+                _table([(*header, "steps"), *by_kind]),
+                _table([(*header, "shapes", "slowest steps"), *slowest]),
+            ]
+        )
+
+    def _figures(self, steps: Sequence[StepProfile]) -> tuple[str, str, str]:
+        seconds, flops = _seconds(steps), sum(step.flops for step in steps)
+        rate = f"{flops / seconds / 1e9:.1f}" if flops and seconds else ""
+        return f"{seconds * 1e3:.3f}", f"{seconds / (self.seconds or 1):.1%}", rate
+
+
+class Profiler(Executor):
+    """An executor that times each step by itself."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.steps: list[StepProfile] = []
+
+    def walk(self, program: Program, frame: Frame) -> None:
+        for index, instruction in enumerate(program.instructions):
+            shapes, first_inner = _shapes_of(load_inputs(instruction, frame)), len(self.steps)
+            start = time.perf_counter()
+            stop = frame.advance(index, index + 1)
+            if stop > index:
+                seconds = time.perf_counter() - start
+                kernel, flops = f"{instruction.kernel} {frame.kernel}", frame.flops
+            else:
+                self.stand_in(program, frame, stop)
+                seconds = time.perf_counter() - start - _seconds(self.steps[first_inner:])
+                kernel, flops = "numpy", 0.0
+            kept = tuple(slot for slot in instruction.outputs if slot not in instruction.releases)
+            shapes += _shapes_of(frame.load(kept))
+            kernel = " ".join(kernel.split())
+            step = StepProfile(instruction.name, instruction.op, kernel, seconds, shapes, flops)
+            self.steps.insert(first_inner, step)
+
+
+def _seconds(steps: Iterable[StepProfile]) -> float:
+    return sum(step.seconds for step in steps)
+
+
+def _shapes_of(values: Iterable[Any]) -> tuple[tuple[int, ...], ...]:
+    return tuple(value.shape for value in values if isinstance(value, np.ndarray))
+
+
+def _shapes(step: StepProfile) -> str:
+    shapes = ["x".join(map(str, shape)) or "()" for shape in step.shapes]
+    return " ".join(shapes if len(shapes) <= 6 else [*shapes[:4], "...", shapes[-1]])
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    """The first three columns hold figures."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(width) if i < 3 else cell.ljust(width)
+            for i, (cell, width) in enumerate(zip(row, widths))
+        ).rstrip()
+        for row in rows
+    )

@@ -1,0 +1,41 @@
+"""A graph as it runs: instructions over numbered slots, fixed once and serving every shape."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pyonnx.ir import Array, Type
+from pyonnx.kernels._frame import Plan
+from pyonnx.kernels._step import Step
+from pyonnx.ops.registry import Form
+
+OMITTED = -1  # Slots count up from 0, and constants down from -2.
+
+
+class Instruction(NamedTuple):
+    """One node. Its NumPy `form` runs if there is no native `step`, or if that declines."""
+
+    name: str
+    op: str
+    label: str  # How errors name the node.
+    kernel: str
+    step: Step | None
+    form: Form
+    attrs: Mapping[str, Any]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    releases: tuple[int, ...]
+    escapes: bool  # An output, or a view of one, is a result of the model.
+    absorbed: Mapping[int, Array]  # By position: stand-ins for packed inputs, right in shape only.
+    bodies: Mapping[str, tuple[Program, slice]]  # Subgraphs, and the inputs that they capture.
+
+
+@dataclass(frozen=True)
+class Program:
+    instructions: tuple[Instruction, ...]
+    plan: Plan
+    inputs: tuple[int, ...]  # Captures come last.
+    outputs: tuple[int, ...]
+    declared_outputs: tuple[Type, ...]

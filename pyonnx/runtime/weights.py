@@ -1,0 +1,51 @@
+"""Where a session keeps its packed weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pyonnx.ir import Array
+
+T = TypeVar("T")
+
+_LINE = 64
+_HUGE_PAGE = 2 << 20
+_LARGEST_CHUNK = 64 << 20
+
+
+class WeightStore:
+    """Lays weights end to end in large arrays, which NumPy puts on huge pages."""
+
+    def __init__(self) -> None:
+        self._free: Array = np.empty(0, np.uint8)
+        self._total = 0
+        self._packed: dict[Hashable, tuple[Any, Sequence[Array]]] = {}
+
+    def allocate(self, size: int) -> Array:
+        """Uninitialised bytes that start on a cache line."""
+        size = -(-size // _LINE) * _LINE
+        self._total += size
+        if size > self._free.size:
+            if self._total < _HUGE_PAGE:
+                return _aligned(size, _LINE)
+            self._free = _aligned(max(size, min(4 * self._total, _LARGEST_CHUNK)), _HUGE_PAGE)
+        taken, self._free = self._free[:size], self._free[size:]
+        return taken
+
+    def once(self, arrays: Sequence[Array], purpose: Hashable, pack: Callable[[], T]) -> T:
+        """`pack()`, or its earlier result for the same memory and purpose."""
+        places = ((a.__array_interface__["data"][0], a.shape, a.strides) for a in arrays)
+        key = (purpose, *places)
+        if key not in self._packed:
+            self._packed[key] = pack(), arrays  # Held, so that no other array takes the address.
+        packed: T = self._packed[key][0]
+        return packed
+
+
+def _aligned(size: int, alignment: int) -> Array:
+    memory = np.empty(size + alignment, np.uint8)
+    start = -memory.__array_interface__["data"][0] % alignment
+    return memory[start : start + size]

@@ -1,0 +1,90 @@
+"""Builds the kernels. Everything else about the package is in pyproject.toml.
+
+PYONNX_WERROR=1 makes warnings errors; PYONNX_ONLY=_a,_b builds just those modules.
+"""
+
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+# Only the vector header contracts a*b+c, explicitly, so results don't depend on the compiler.
+FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-Wall"]
+AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+ISA_FLAGS: dict[str, list[str]] = {"portable": []}
+if platform.machine().lower() in ("x86_64", "amd64"):
+    ISA_FLAGS["avx2"] = AVX2
+    ISA_FLAGS["avx512"] = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+if os.environ.get("PYONNX_WERROR"):
+    FLAGS.append("-Werror")
+
+CSRC = sorted(map(str, Path("csrc").glob("*.[ch]")))
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+    "binding": False,
+}
+
+
+class BuildKernels(build_ext):
+    def build_extensions(self) -> None:
+        self.parallel = self.parallel or os.cpu_count()
+        self.openmp = ["-fopenmp"] if self.has_openmp() else []
+        super().build_extensions()
+
+    def build_extension(self, ext: Extension) -> None:
+        ext.extra_compile_args = FLAGS + self.openmp
+        ext.extra_link_args = self.openmp
+        if ext.name.endswith("._cpu"):
+            ext.extra_objects = [self.compile_tiles(isa) for isa in ISA_FLAGS]
+            ext.depends = ext.extra_objects
+        super().build_extension(ext)
+
+    def compile_tiles(self, isa: str) -> str:
+        """All of csrc/ as one object file, for one instruction set."""
+        folder = str(Path(self.build_temp, isa))
+        (built,) = self.compiler.object_filenames(["csrc/tiles.c"], output_dir=folder)
+        newest = max(map(os.path.getmtime, CSRC))
+        if self.force or not os.path.exists(built) or os.path.getmtime(built) < newest:
+            flags = [*FLAGS, "-O3", "-Wextra", "-Wno-psabi", f"-DISA={isa}", *ISA_FLAGS[isa]]
+            self.compiler.compile(["csrc/tiles.c"], folder, extra_postargs=flags)
+        return built
+
+    def has_openmp(self) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text("#include <omp.h>\nint main(void) { return !omp_get_num_procs(); }")
+            try:
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=["-fopenmp"])
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=["-fopenmp"])
+            except (CompileError, LinkError):
+                self.warn("this compiler has no OpenMP, so pyonnx will run on one thread")
+                return False
+        return True
+
+
+only = os.environ.get("PYONNX_ONLY")
+extensions = [
+    Extension(
+        f"pyonnx.kernels.{source.stem}",
+        [str(source)],
+        include_dirs=["csrc", "pyonnx/kernels", numpy.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        depends=["csrc/tiles.h"],
+    )
+    for source in sorted(Path("pyonnx/kernels").glob("*.pyx"))
+    if not only or source.stem in only.split(",")
+]
+setup(
+    ext_modules=cythonize(extensions, build_dir="build", compiler_directives=DIRECTIVES),
+    cmdclass={"build_ext": BuildKernels},
+)
