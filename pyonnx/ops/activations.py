@@ -10,7 +10,8 @@ from pyonnx.ir import Array, Value
 from pyonnx.ops.arithmetic import aligned_at
 from pyonnx.ops.builder import op
 from pyonnx.ops.common import check_choice, same_type
-from pyonnx.ops.numerics import check_broadcasts_to, check_same_dtype, floats, narrow, numbers
+from pyonnx.ops.numerics import check_broadcasts_to, floats, narrow, numbers
+from pyonnx.ops.operands import check_same_dtype
 from pyonnx.ops.registry import operator
 from pyonnx.ops.unary import erf
 

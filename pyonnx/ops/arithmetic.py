@@ -11,7 +11,8 @@ import numpy as np
 from pyonnx.ir import Array, Value, dtypes
 from pyonnx.ops.builder import build, op
 from pyonnx.ops.common import broadcast_type, check_choice, same_type
-from pyonnx.ops.numerics import check_same_dtype, floats, narrow, numbers, only_element
+from pyonnx.ops.numerics import floats, narrow, numbers
+from pyonnx.ops.operands import check_same_dtype, scalar
 from pyonnx.ops.registry import OPERATORS, operator
 
 
@@ -138,9 +139,9 @@ def clip(x: Array, low: Array | None = None, high: Array | None = None) -> Array
     check_same_dtype(x, low, high)
     y = numbers(x)
     if low is not None:
-        y = np.maximum(y, only_element("min", low))
+        y = np.maximum(y, scalar(low, "min"))
     if high is not None:
-        y = np.minimum(y, only_element("max", high))
+        y = np.minimum(y, scalar(high, "max"))
     return narrow(y, x)
 
 

@@ -8,11 +8,10 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from pyonnx.ir import Array, Dim, TensorType, symbolic
 from pyonnx.ops.common import matmul
-from pyonnx.ops.numerics import check_same_dtype, narrow, numbers, total
+from pyonnx.ops.numerics import narrow, numbers, total
+from pyonnx.ops.operands import check_same_dtype
 from pyonnx.ops.registry import operator
 
 # One label for each axis: a letter, or the place from the right among an ellipsis's axes.

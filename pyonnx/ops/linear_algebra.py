@@ -9,7 +9,8 @@ import numpy as np
 from pyonnx.ir import Array, Dim, TensorType, Value
 from pyonnx.ops.builder import op
 from pyonnx.ops.common import broadcast_dims, matmul
-from pyonnx.ops.numerics import check_broadcasts_to, check_same_dtype, floats, narrow, numbers
+from pyonnx.ops.numerics import check_broadcasts_to, floats, narrow, numbers
+from pyonnx.ops.operands import check_same_dtype
 from pyonnx.ops.registry import operator
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from pyonnx.ir import Array, TensorType, dtypes
 from pyonnx.ops.arithmetic import declare_axis_broadcast
 from pyonnx.ops.common import broadcast_type, widen
-from pyonnx.ops.numerics import check_same_dtype, floats, numbers
+from pyonnx.ops.numerics import floats, numbers
+from pyonnx.ops.operands import check_same_dtype
 from pyonnx.ops.registry import operator
 
 

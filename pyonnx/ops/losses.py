@@ -6,7 +6,8 @@ import numpy as np
 
 from pyonnx.ir import Array, TensorType
 from pyonnx.ops.common import check_choice, same_type
-from pyonnx.ops.numerics import check_same_dtype, floats, narrow
+from pyonnx.ops.numerics import floats, narrow
+from pyonnx.ops.operands import check_same_dtype
 from pyonnx.ops.registry import operator
 from pyonnx.ops.softmax import log_softmax
 

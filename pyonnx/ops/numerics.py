@@ -12,12 +12,6 @@ from pyonnx.ir import Array, dtypes
 from pyonnx.ops.common import widen
 
 
-def check_same_dtype(*operands: Array | None) -> None:
-    found = dict.fromkeys(dtypes.element(x.dtype).numpy_name for x in operands if x is not None)
-    if len(found) > 1:
-        raise TypeError(f"the operands must have one dtype, but have {' and '.join(found)}")
-
-
 def check_broadcasts_to(name: str, x: Array | None, shape: tuple[int, ...]) -> None:
     """Require that `x`, if given, can be stretched to `shape` without making that larger."""
     if x is None:
@@ -25,12 +19,6 @@ def check_broadcasts_to(name: str, x: Array | None, shape: tuple[int, ...]) -> N
     sizes = zip(reversed(x.shape), reversed(shape))
     if x.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in sizes):
         raise ValueError(f"{name} has shape {list(x.shape)}, which doesn't fit {list(shape)}")
-
-
-def only_element(name: str, x: Array) -> Any:
-    if x.size != 1:
-        raise ValueError(f"{name} must be one number, but has shape {list(x.shape)}")
-    return x.item()
 
 
 def numbers(x: Array) -> Array:

@@ -58,9 +58,9 @@ def checked_indices(indices: Array, size: int) -> Array:
     return indices.astype(np.intp, copy=False)
 
 
-def check_same_dtype(*arrays: Array) -> None:
-    if any(x.dtype != arrays[0].dtype for x in arrays):
-        names = " and ".join(sorted({x.dtype.name for x in arrays}))
+def check_same_dtype(*arrays: Array | None) -> None:
+    if len(found := {x.dtype for x in arrays if x is not None}) > 1:
+        names = " and ".join(sorted(dtype.name for dtype in found))
         raise TypeError(f"the tensors must have one dtype, but have {names}")
 
 

@@ -11,7 +11,8 @@ from pyonnx.ir import Array, DType, TensorType, Value, dtypes
 from pyonnx.ir.symbolic import unknown
 from pyonnx.ops.builder import op
 from pyonnx.ops.common import same_type
-from pyonnx.ops.numerics import floats, narrow, only_element
+from pyonnx.ops.numerics import floats, narrow
+from pyonnx.ops.operands import scalar
 from pyonnx.ops.registry import operator
 from pyonnx.ops.softmax import softmax
 
@@ -142,9 +143,9 @@ def dropout(
     *,
     seed: int | None = None,
 ) -> tuple[Array, Array]:
-    if training_mode is None or not only_element("training_mode", training_mode):
+    if training_mode is None or not scalar(training_mode, "training_mode"):
         return x, np.broadcast_to(True, x.shape)
-    share = 0.5 if ratio is None else only_element("ratio", ratio)
+    share = 0.5 if ratio is None else scalar(ratio, "ratio")
     if not 0 <= share < 1:
         raise ValueError(f"ratio is {share}, but must be at least 0 and below 1")
     # The standard's seeded examples take their masks from NumPy's older generator.

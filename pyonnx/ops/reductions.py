@@ -12,16 +12,8 @@ from pyonnx.ir import Array, Dim, TensorType, Unknown, Value, dtypes
 from pyonnx.ir.symbolic import unknown
 from pyonnx.ops.builder import build
 from pyonnx.ops.common import normal_axes, normal_axis, same_type, widen
-from pyonnx.ops.numerics import (
-    accumulator,
-    average,
-    euclidean_norm,
-    floats,
-    narrow,
-    numbers,
-    only_element,
-    total,
-)
+from pyonnx.ops.numerics import accumulator, average, euclidean_norm, floats, narrow, numbers, total
+from pyonnx.ops.operands import scalar
 from pyonnx.ops.registry import operator
 
 Axes: TypeAlias = tuple[int, ...]
@@ -151,7 +143,7 @@ _declare_search("ArgMin", np.argmin)
 def _declare_scan(op_type: str, step: np.ufunc) -> None:
     @operator(op_type)
     def scan(x: Array, axis: Array, *, exclusive: int = 0, reverse: int = 0) -> Array:
-        along = normal_axis(only_element("axis", axis), x.ndim)
+        along = normal_axis(scalar(axis, "axis"), x.ndim)
         y = np.empty(x.shape, accumulator(x))
         order = slice(None, None, -1 if reverse else 1)
         terms, results = (np.moveaxis(array, along, 0)[order] for array in (numbers(x), y))

@@ -11,25 +11,22 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pyonnx.ir import Array, Dim, TensorType, Unknown, Value, dtypes
+from pyonnx.ir import Array, TensorType, Unknown, Value, dtypes
 from pyonnx.ir.symbolic import unknown
 from pyonnx.ops.builder import op
 from pyonnx.ops.common import matmul, normal_axis
-from pyonnx.ops.numerics import check_same_dtype, floats, narrow, only_element
+from pyonnx.ops.numerics import floats, narrow
+from pyonnx.ops.operands import check_same_dtype, scalar, symbolic_count
 from pyonnx.ops.registry import operator
 
 _LONGEST_FRAME_BY_MATRIX = 512  # Beyond this, an FFT is well ahead of a matrix product.
 
 
-def _count(name: str, x: Array, least: int = 1) -> int:
-    count = int(only_element(name, x))
+def _count(x: Array, name: str, least: int = 1) -> int:
+    count = int(scalar(x, name))
     if count < least:
         raise ValueError(f"{name} is {count}, but must be at least {least}")
     return count
-
-
-def _inferred_count(x: TensorType) -> Dim:
-    return x.symbols()[0] if x.contents is not None and x.contents.size == 1 else unknown()
 
 
 def _samples(x: Array) -> Array:
@@ -64,8 +61,8 @@ def dft(
     onesided: int = 0,
 ) -> Array:
     samples = _samples(x)
-    along = _signal_axis(-2 if axis is None else only_element("axis", axis), x.ndim)
-    length = None if dft_length is None else _count("dft_length", dft_length)
+    along = _signal_axis(-2 if axis is None else scalar(axis, "axis"), x.ndim)
+    length = None if dft_length is None else _count(dft_length, "dft_length")
     if onesided and np.iscomplexobj(samples) != bool(inverse):
         raise ValueError("onesided needs a real input, or a complex one for the inverse")
     precise = samples.astype(np.result_type(samples, np.float64), copy=False)
@@ -92,7 +89,7 @@ def _(
         return x.with_shape(*(unknown() for _ in x.dims[:-1]), parts)
     dims = list(x.dims[:-1])
     if dft_length is not None:
-        dims[along] = _inferred_count(dft_length)
+        dims[along] = symbolic_count(dft_length)
     elif inverse and onesided:
         dims[along] = 2 * (dims[along] - 1)
     if onesided and not inverse:
@@ -119,7 +116,7 @@ def dft_matrix(length: int, bins: int) -> Array:
 def _frame_length(samples: Array, window: Array | None, frame_length: Array | None) -> int:
     length = samples.shape[1] if window is None else window.size
     if frame_length is not None:
-        length = _count("frame_length", frame_length)
+        length = _count(frame_length, "frame_length")
     if window is not None and window.shape != (length,):
         raise ValueError(f"the window must be a vector of the frame's length, {length}")
     if not 0 < length <= samples.shape[1]:
@@ -143,7 +140,7 @@ def stft(
     samples = floats(signal) if signal.ndim == 2 else _samples(signal)
     length = _frame_length(samples, window, frame_length)
     bins = length // 2 + 1 if onesided else length
-    frames = sliding_window_view(samples, length, axis=1)[:, :: _count("frame_step", frame_step)]
+    frames = sliding_window_view(samples, length, axis=1)[:, :: _count(frame_step, "frame_step")]
     if samples.dtype == np.float32 and length <= _LONGEST_FRAME_BY_MATRIX:
         # Where a bin cancels, a product leaves rounding noise and an FFT an exact zero. Vocoders
         # that divide one part by the other to find the phase depend on the noise.
@@ -168,8 +165,8 @@ def _(
     batch, samples, *_ = signal.shape or (unknown(), unknown())
     length = samples if window is None else window.shape[0] if window.shape else unknown()
     if frame_length is not None and (window is None or not isinstance(length, int)):
-        length = _inferred_count(frame_length)
-    step = _inferred_count(frame_step)
+        length = symbolic_count(frame_length)
+    step = symbolic_count(frame_step)
     if isinstance(step, int) and step < 1:
         raise ValueError(f"frame_step is {step}, but must be at least 1")
     bins = length // 2 + 1 if onesided else length
@@ -179,14 +176,14 @@ def _(
 def _declare_window(op_type: str, cosine_weights: Sequence[float]) -> None:
     @operator(op_type)
     def window(size: Array, *, periodic: int = 1, output_datatype: int = 1) -> Array:
-        length = _count("size", size, least=0)
+        length = _count(size, "size", least=0)
         angles = 2 * np.pi * np.arange(length) / max(length if periodic else length - 1, 1)
         terms = [weight * np.cos(k * angles) for k, weight in enumerate(cosine_weights)]
         return np.sum(terms, axis=0).astype(dtypes.from_code(output_datatype))
 
     @window.shape
     def _(size: TensorType, *, output_datatype: int) -> TensorType:
-        return TensorType(dtypes.from_code(output_datatype), (_inferred_count(size),))
+        return TensorType(dtypes.from_code(output_datatype), (symbolic_count(size),))
 
 
 _declare_window("HannWindow", (0.5, -0.5))
@@ -205,10 +202,10 @@ def mel_weight_matrix(
     output_datatype: int = 1,
 ) -> Array:
     """Triangles whose corners are evenly spaced in mels, and rounded down to whole bins."""
-    bands, length = _count("num_mel_bins", num_mel_bins, least=0), _count("dft_length", dft_length)
-    rate = _count("sample_rate", sample_rate)
-    low = float(only_element("lower_edge_hertz", lower_edge_hertz))
-    high = float(only_element("upper_edge_hertz", upper_edge_hertz))
+    bands, length = _count(num_mel_bins, "num_mel_bins", least=0), _count(dft_length, "dft_length")
+    rate = _count(sample_rate, "sample_rate")
+    low = float(scalar(lower_edge_hertz, "lower_edge_hertz"))
+    high = float(scalar(upper_edge_hertz, "upper_edge_hertz"))
     if not 0 <= low <= high:
         raise ValueError(f"the edges, {low} and {high} Hz, must be in order and not negative")
     # A mel is proportional to log(700 + hertz).
@@ -227,5 +224,5 @@ def mel_weight_matrix(
 def _(
     num_mel_bins: TensorType, dft_length: TensorType, *_: TensorType, output_datatype: int
 ) -> TensorType:
-    dims = (_inferred_count(dft_length) // 2 + 1, _inferred_count(num_mel_bins))
+    dims = (symbolic_count(dft_length) // 2 + 1, symbolic_count(num_mel_bins))
     return TensorType(dtypes.from_code(output_datatype), dims)
