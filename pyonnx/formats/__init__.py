@@ -1,5 +1,22 @@
-"""ONNX files in and out. Reading needs only NumPy; writing imports `onnx` when it is called."""
+"""ONNX files in and out. Reading needs only NumPy; `onnx` is imported with the first writer."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from pyonnx.formats.reader import ModelSource, read_model
 
-__all__ = ["ModelSource", "read_model"]
+if TYPE_CHECKING:
+    from pyonnx.formats.saving import save
+    from pyonnx.formats.writer import to_proto
+
+__all__ = ["ModelSource", "read_model", "save", "to_proto"]
+
+_WRITERS = {"save": "saving", "to_proto": "writer"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _WRITERS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_WRITERS[name]}"), name)

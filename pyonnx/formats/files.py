@@ -1,11 +1,14 @@
-"""Getting at the bytes of a model and of its external data, and saying what is wrong with them."""
+"""Reading and writing files, external data included, and saying what is wrong with them."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import stat
+from collections.abc import Iterator
 from mmap import ACCESS_READ
+from typing import IO
 
 from pyonnx.errors import FileError, ModelError
 from pyonnx.formats.wire import Buffer
@@ -48,6 +51,25 @@ def read_file(path: str, mmap: bool) -> Buffer:
         raise FileError(f"{path} is a directory; give the path of a file in it") from None
     except (OSError, ValueError) as error:
         raise FileError(f"can't read {path}: {getattr(error, 'strerror', error)}") from None
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[IO[bytes]]:
+    """A new file that takes the place of `path` once it is whole. Maps of the old one stay valid."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise FileError(f"can't write {path}: it is not a regular file")
+    partial = os.path.join(os.path.dirname(path), f".pyonnx-{os.urandom(6).hex()}.partial")
+    try:
+        with open(partial, "xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    except OSError as error:
+        raise FileError(f"can't write {path}: {error.strerror or error}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            os.remove(partial)
 
 
 def identify(contents: Buffer) -> str | None:

@@ -152,6 +152,7 @@ class GraphReader:
         constants = self.initializers(message)
         ports = [port for port in message.get("input", ()) if port.get("name", "") not in constants]
         graph = self._graph(scope, [Value(port.get("name", "")) for port in ports], constants)
+        graph.declared_inputs = [read_type(port.get("type", {})) for port in ports]
         graph.declared_outputs = [read_type(p.get("type", {})) for p in message.get("output", ())]
         return graph, list(frame.captures)
 

@@ -99,7 +99,7 @@ class _Decoder:
             if tag > 127:
                 tag, position = self.varint(position - 1)
             start, wire_type = position, tag & 7
-            if wire_type == _DELIMITED or wire_type == _VARINT:
+            if wire_type in (_DELIMITED, _VARINT):
                 value = buffer[position]
                 position += 1
                 if value > 127:
@@ -107,7 +107,7 @@ class _Decoder:
                 if wire_type == _DELIMITED:
                     start = position
                     position += value
-            elif wire_type == _FIXED32 or wire_type == _FIXED64:
+            elif wire_type in (_FIXED32, _FIXED64):
                 position += 4 if wire_type == _FIXED32 else 8
             else:
                 raise Malformed

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from typing import Any
 
 from pyonnx.errors import ModelError, UnsupportedError
 from pyonnx.ir import Graph, Model, Node, Value
@@ -84,10 +83,9 @@ def _upgrade_graph(graph: Graph) -> None:
 
 def _fit_inputs(node: Node, form: Form) -> None:
     """Check the inputs against the signature, and drop omitted ones from the end."""
-    count = len(node.inputs)
-    if form.min_inputs <= count <= (form.max_inputs or count) and None not in node.inputs:
-        if count == 0 or form.max_inputs != 0:
-            return
+    too_many = form.max_inputs is not None and len(node.inputs) > form.max_inputs
+    if len(node.inputs) >= form.min_inputs and not too_many and None not in node.inputs:
+        return
     if node.subgraphs:  # Control flow is variadic, and its last inputs feed captures.
         return
     inputs = list(node.inputs)
@@ -123,11 +121,12 @@ def _fit_attributes(node: Node, form: Form) -> None:
 
 
 def _expand(node: Node, expansion: Form) -> None:
-    results: list[Any] = expansion.apply(node.inputs, node.attrs, len(node.outputs))
+    inputs = node.inputs  # Replacing the node's outputs takes these from it.
+    results = expansion.apply(inputs, node.attrs, len(node.outputs))
     _name_new_nodes(node, results)
     for index, (old, new) in enumerate(zip(node.outputs, results)):
         if new is not None:
-            if new not in node.inputs:
+            if new not in inputs:
                 new.name = old.name
             old.replace_with(new)
         elif old.readers:

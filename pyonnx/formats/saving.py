@@ -1,0 +1,64 @@
+"""Saving a model so that a failure leaves every existing file as it was."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator
+from typing import IO
+
+import onnx
+
+from pyonnx.formats.files import replacing
+from pyonnx.formats.writer import to_proto
+from pyonnx.ir import Model
+
+MAX_EMBEDDED_BYTES = 2_000_000_000  # Protobuf stops at 2 GiB; the rest is room for the graph.
+_SMALLEST_EXTERNAL = 1024  # Shape inference in other tools reads small tensors from the model.
+_ALIGNMENT = 4096
+
+
+def save(model: onnx.ModelProto | Model, path: str | os.PathLike[str]) -> None:
+    """Write the model to `path`, whole or not at all. The source of a mapped model may be `path`.
+
+    Above 2 GB the weights go into PATH.data or, as another model might be using a file of that
+    name, into the first of PATH.1.data, PATH.2.data and so on that doesn't exist.
+    """
+    path = os.fspath(path)
+    proto = to_proto(model, model.opsets) if isinstance(model, Model) else model
+    with contextlib.ExitStack() as files:  # The data is in place before the model that needs it.
+        model_file = files.enter_context(replacing(path))
+        if sum(len(tensor.raw_data) for tensor in _tensors(proto.graph)) > MAX_EMBEDDED_BYTES:
+            if proto is model:
+                proto = onnx.ModelProto()
+                proto.CopyFrom(model)
+            data_path = _unused_data_path(path)
+            data_file = files.enter_context(replacing(data_path))
+            _move_weights(proto, data_file, os.path.basename(data_path))
+        model_file.write(proto.SerializeToString())
+
+
+def _unused_data_path(path: str) -> str:
+    names = (f"{path}.{serial}.data" if serial else f"{path}.data" for serial in itertools.count())
+    return next(name for name in names if not os.path.lexists(name))
+
+
+def _move_weights(proto: onnx.ModelProto, file: IO[bytes], location: str) -> None:
+    for tensor in _tensors(proto.graph):
+        data = tensor.raw_data
+        if len(data) >= _SMALLEST_EXTERNAL:
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            onnx.external_data_helper.set_external_data(tensor, location, file.tell(), len(data))
+            file.write(data)
+            tensor.ClearField("raw_data")
+
+
+def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("t"):
+                yield attribute.t
+            elif attribute.HasField("g"):
+                yield from _tensors(attribute.g)
