@@ -1,0 +1,86 @@
+"""What it means for an engine to give onnxruntime's answer.
+
+A rule takes one float output and the expected one, and says how they differ, or gives None.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from benchmarks.engines import Array
+
+Rule: TypeAlias = Callable[[Array, Array], str | None]
+
+
+def near(actual: Array, expected: Array, share_of_peak: float = 1e-4) -> str | None:
+    error = np.abs(actual - expected).max(initial=0)
+    peak = np.abs(expected).max(initial=0)
+    if error <= share_of_peak * peak:
+        return None
+    return f"the largest error is {error:.2e}, over {share_of_peak:g} of the peak {peak:.2e}"
+
+
+def correlated(actual: Array, expected: Array) -> str | None:
+    """For quantised models. Without its mean taken off, a constant would score 0.99 on logits."""
+    return _cosine_below(0.98, actual - actual.mean(), expected - expected.mean())
+
+
+def sounds_alike(actual: Array, expected: Array) -> str | None:
+    """For a waveform whose phase follows rounding noise: correct engines score about 0.96."""
+    if abs(actual.size - expected.size) > 0.05 * expected.size:
+        return f"there are {actual.size} samples, not {expected.size}"
+    return _cosine_below(0.93, _mean_spectrum(actual), _mean_spectrum(expected))
+
+
+def _mean_spectrum(waveform: Array, window: int = 1024) -> Array:
+    frames = np.lib.stride_tricks.sliding_window_view(waveform.ravel(), window)[:: window // 4]
+    return np.abs(np.fft.rfft(frames * np.hanning(window))).mean(axis=0)
+
+
+def _cosine_below(least: float, a: Array, b: Array) -> str | None:
+    cosine = (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum())
+    return None if cosine >= least else f"the cosine is {cosine:.3f}, below {least}"
+
+
+_AUDIO_AND_DECODERS = ("piper", "silero-vad", "whisper-enc", "distilgpt2", "smollm2")
+_QUANTISED = ("minilm-int8", "minilm-q4", "resnet50-qdq", "resnet50-qop")
+_RULES: dict[str, Rule] = {
+    **dict.fromkeys(_AUDIO_AND_DECODERS, functools.partial(near, share_of_peak=1e-3)),
+    **dict.fromkeys(_QUANTISED, correlated),
+    "minilm-fp16": functools.partial(near, share_of_peak=1e-2),
+    "kokoro": sounds_alike,
+}
+
+
+def as_array(output: Any) -> Array:
+    """An output as it is stored: ZipMap's list of dicts as a table, and strings as unicode."""
+    if isinstance(output, list):
+        return np.array([[row[key] for key in sorted(row)] for row in output], np.float32)
+    return output.astype(str) if output.dtype == object else output
+
+
+def disagreement(actual: Sequence[Any], expected: Sequence[Any], model: str = "") -> str | None:
+    """How a run's outputs differ from the expected ones by the model's rule, or None."""
+    if len(actual) != len(expected):
+        return f"there are {len(actual)} outputs, not {len(expected)}"
+    rule = _RULES.get(model.removesuffix("-legacy"), near)
+    for index, (got, wanted) in enumerate(zip(actual, expected)):
+        if fault := _difference(as_array(got), as_array(wanted), rule):
+            return f"output {index}: {fault}"
+    return None
+
+
+def _difference(actual: Array, expected: Array, rule: Rule) -> str | None:
+    if actual.dtype != expected.dtype:
+        return f"the dtype is {actual.dtype}, not {expected.dtype}"
+    if actual.shape != expected.shape and rule is not sounds_alike:
+        return f"the shape is {actual.shape}, not {expected.shape}"
+    if expected.dtype.kind != "f":
+        return None if np.array_equal(actual, expected) else "the elements differ"
+    if not np.isfinite(actual).all():
+        return "some elements are not finite"
+    return rule(actual.astype(np.float64), expected.astype(np.float64))
