@@ -10,24 +10,26 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple, TypeAlias
-
-
-class Atom(NamedTuple):
-    """A symbol, or a function of `operands`. `key` identifies it and orders products."""
-
-    key: str
-    name: str
-    operands: tuple[Dim, ...] = ()
-    signed: bool = False  # Whether a symbol may be negative.
-
-
-Monomial: TypeAlias = tuple[Atom, ...]
-Terms: TypeAlias = Mapping[Monomial, int]
+from typing import TypeAlias
 
 _serial = itertools.count()
 _MAX_TERMS = 32  # Beyond these a size becomes unknown, which keeps inference linear.
 _MAX_KEY_LENGTH = 400
+
+
+class Atom(str):
+    """A symbol, or a function of `operands`.
+
+    As a string it is the key that identifies it, so products are hashed and ordered at C speed.
+    """
+
+    name: str
+    operands: tuple[Dim, ...]
+    signed: bool  # Whether it may be negative.
+
+
+Monomial: TypeAlias = tuple[Atom, ...]
+Terms: TypeAlias = Mapping[Monomial, int]
 
 
 class Expr:
@@ -40,17 +42,21 @@ class Expr:
         self._hash = hash(frozenset(terms.items()))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self._hash == other._hash and self.terms == other.terms
+        return isinstance(other, Expr) and self.terms == other.terms
 
     def __hash__(self) -> int:
         return self._hash
 
     def __add__(self, other: Dim) -> Dim:
-        return _collect(itertools.chain(self.terms.items(), _terms(other).items()))
+        return _collect((*self.terms.items(), *_terms(other).items())) if other else self
 
     def __mul__(self, other: Dim) -> Dim:
-        pairs = itertools.product(self.terms.items(), _terms(other).items())
-        return _collect((tuple(sorted(m + n)), a * b) for (m, a), (n, b) in pairs)
+        if isinstance(other, Expr):
+            pairs = itertools.product(self.terms.items(), other.terms.items())
+            return _collect([(tuple(sorted(m + n)), a * b) for (m, a), (n, b) in pairs])
+        if other in (0, 1):
+            return self if other else 0
+        return Expr({monomial: a * int(other) for monomial, a in self.terms.items()})
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -85,57 +91,62 @@ Dim: TypeAlias = int | Expr
 
 def symbol(name: str) -> Expr:
     """A named size, equal to every other symbol of that name."""
-    return Expr({(Atom(repr(name), name),): 1})
+    return _atom(repr(name), name)
 
 
 def unknown(name: str = "?", *, signed: bool = False) -> Expr:
     """A size that is equal to no other, whatever its name; or any integer, if it's `signed`."""
-    return Expr({(Atom(f"#{next(_serial)}", name, (), signed),): 1})
+    return _atom(f"#{next(_serial)}", name, signed=signed)
 
 
 def product(dims: Iterable[Dim]) -> Dim:
+    number = 1
     result: Dim = 1
     for dim in dims:
-        result = result * dim
-    return result
+        if isinstance(dim, Expr):
+            result = dim * result
+        else:
+            number *= dim
+    return result * number
 
 
 def ceil_divide(a: Dim, b: Dim) -> Dim:
     """For positive `b`."""
-    return (a + b - 1) // b
+    return (a + (b - 1)) // b
 
 
 def is_nonnegative(dim: Dim) -> bool:
     """Whether `dim` is provably zero or more."""
-    return all(
-        coefficient >= 0 and all(map(_atom_is_nonnegative, monomial))
-        for monomial, coefficient in _terms(dim).items()
-    )
+    if not isinstance(dim, Expr):
+        return dim >= 0
+    if min(dim.terms.values()) < 0:
+        return False
+    return not any(atom.signed for monomial in dim.terms for atom in monomial)
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
     if is_nonnegative(b - a):
         return a
-    return b if is_nonnegative(a - b) else _commutative("min", a, b)
+    return b if is_nonnegative(a - b) else _combine("min", a, b)
 
 
 def maximum(a: Dim, b: Dim) -> Dim:
     if is_nonnegative(a - b):
         return a
-    return b if is_nonnegative(b - a) else _commutative("max", a, b)
+    return b if is_nonnegative(b - a) else _combine("max", a, b)
 
 
 def broadcast(a: Dim, b: Dim) -> Dim:
     """The size of two axes broadcast together. Raises ValueError if they can't be."""
-    if a == b or b == 1:
-        return a
+    if isinstance(a, Expr):
+        if isinstance(b, Expr):
+            return a if a is b else _combine("broadcast", a, b)
+        return a if b == 1 else b
     if a == 1:
         return b
-    if isinstance(a, int) and isinstance(b, int):
-        raise ValueError(f"sizes {a} and {b} don't broadcast")
-    if isinstance(a, int) or isinstance(b, int):
-        return a if isinstance(a, int) else b
-    return _commutative("broadcast", *{*_broadcast_parts(a), *_broadcast_parts(b)})
+    if isinstance(b, Expr) or b in (1, a):
+        return a
+    raise ValueError(f"sizes {a} and {b} don't broadcast")
 
 
 def evaluate(dim: Dim, sizes: Mapping[str, int]) -> int | None:
@@ -176,47 +187,59 @@ def _collect(terms: Iterable[tuple[Monomial, int]]) -> Dim:
     sums: dict[Monomial, int] = {}
     for monomial, coefficient in terms:
         sums[monomial] = sums.get(monomial, 0) + coefficient
-    sums = {monomial: total for monomial, total in sums.items() if total}
-    if len(sums) > _MAX_TERMS or any(len(monomial) > _MAX_TERMS for monomial in sums):
+    if not all(sums.values()):
+        sums = {monomial: total for monomial, total in sums.items() if total}
+    if not any(sums):
+        return sums.get((), 0)
+    if len(sums) > _MAX_TERMS or max(map(len, sums)) > _MAX_TERMS:
         return unknown(signed=True)
-    return Expr(sums) if any(sums) else sums.get((), 0)
+    return Expr(sums)
+
+
+def _atom(key: str, name: str, operands: tuple[Dim, ...] = (), signed: bool = False) -> Expr:
+    atom = Atom(key)
+    atom.name, atom.operands, atom.signed = name, operands, signed
+    return Expr({(atom,): 1})
 
 
 def _call(name: str, *operands: Dim) -> Dim:
+    signs = map(is_nonnegative, operands)
+    signed = name != "broadcast" and not (any(signs) if name == "max" else all(signs))
     key = f"{name}({','.join(map(_key, operands))})"
     if len(key) > _MAX_KEY_LENGTH:
-        key = f"#{next(_serial)}"
-    return Expr({(Atom(key, name, operands),): 1})
+        return unknown(signed=signed)
+    return _atom(key, name, operands, signed)
 
 
-def _commutative(name: str, *operands: Dim) -> Dim:
-    return _call(name, *sorted(operands, key=_key))
+def _combine(name: str, a: Dim, b: Dim) -> Dim:
+    """A function that neither the order of its operands, their grouping nor a repeat changes."""
+    first, second = _operands_of(name, a), _operands_of(name, b)
+    if first >= second:
+        return a
+    return b if second >= first else _call(name, *sorted(first | second, key=_key))
+
+
+def _operands_of(name: str, dim: Dim) -> set[Dim]:
+    atom = _lone_atom(dim)
+    return set(atom.operands) if atom and atom.operands and atom.name == name else {dim}
 
 
 def _lone_atom(dim: Dim) -> Atom | None:
-    match list(_terms(dim).items()):
-        case [((atom,), 1)]:
-            return atom
+    if isinstance(dim, Expr) and len(dim.terms) == 1:
+        ((monomial, coefficient),) = dim.terms.items()
+        if coefficient == len(monomial) == 1:
+            return monomial[0]
     return None
 
 
-def _broadcast_parts(dim: Dim) -> tuple[Dim, ...]:
-    atom = _lone_atom(dim)
-    return atom.operands if atom and atom.operands and atom.name == "broadcast" else (dim,)
-
-
-def _atom_is_nonnegative(atom: Atom) -> bool:
-    if not atom.operands or atom.name == "broadcast":
-        return not atom.signed
-    return (any if atom.name == "max" else all)(map(is_nonnegative, atom.operands))
-
-
 def _floor_divide(a: Dim, b: Dim) -> Dim:
-    if b == 0:
-        raise ZeroDivisionError("a size is divided by zero")
     if isinstance(b, Expr):
         quotient = 1 if a == b else _exact_quotient(a, b)
         return _call("//", a, b) if quotient is None else quotient
+    if b == 0:
+        raise ZeroDivisionError("a size is divided by zero")
+    if b == 1:
+        return a
     if b < 0:
         return -a // -b
     whole = _collect((m, c // b) for m, c in _terms(a).items() if c % b == 0 or not m)
@@ -224,7 +247,19 @@ def _floor_divide(a: Dim, b: Dim) -> Dim:
     if isinstance(rest, int):
         return whole
     common = math.gcd(b, *rest.terms.values())
-    return whole + _call("//", _collect((m, c // common) for m, c in rest.terms.items()), b // common)
+    rest, b = _collect((m, c // common) for m, c in rest.terms.items()), b // common
+    return whole + _nested_quotient(rest, b)
+
+
+def _nested_quotient(a: Dim, b: int) -> Dim:
+    """`(n // d + c) // b` is `(n + c*d) // (d*b)`, which keeps a chain of strides one division."""
+    offset = _terms(a).get((), 0)
+    inner = _lone_atom(a - offset)
+    if inner and inner.operands and inner.name == "//":
+        numerator, divisor = inner.operands
+        if isinstance(divisor, int):
+            return (numerator + offset * divisor) // (divisor * b)
+    return _call("//", a, b)
 
 
 def _exact_quotient(a: Dim, b: Expr) -> Dim | None:
@@ -252,7 +287,7 @@ def _exact_quotient(a: Dim, b: Expr) -> Dim | None:
 
 
 def _key(dim: Dim) -> str:
-    return _spell(dim, lambda atom, _: atom.key)
+    return _lone_atom(dim) or _spell(dim, lambda atom, _: atom)
 
 
 def _atom_text(atom: Atom, in_product: bool) -> str:
@@ -261,8 +296,7 @@ def _atom_text(atom: Atom, in_product: bool) -> str:
     if atom.name != "//":
         return f"{atom.name}({', '.join(map(str, atom.operands))})"
     text = " // ".join(
-        str(part) if isinstance(part, int) or _lone_atom(part) else f"({part})"
-        for part in atom.operands
+        f"({part})" if " " in str(part) or "*" in str(part) else str(part) for part in atom.operands
     )
     return f"({text})" if in_product else text
 

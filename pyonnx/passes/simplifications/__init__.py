@@ -23,6 +23,7 @@ SIMPLIFICATIONS = (
     sizes.fix_expand_targets,
     reshapes.merge_reshapes,
     reshapes.unwrap_transposes,
+    reshapes.unwrap_softmaxes,
     movement.merge_transposes,
     movement.merge_gathers,
     movement.merge_slices,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pyonnx.ir import Dim, Node, Value
 from pyonnx.ir.symbolic import product
-from pyonnx.ops import op
+from pyonnx.ops import build, op
 from pyonnx.passes.simplifications.operands import numbers, operand, producer
 from pyonnx.passes.simplifications.sweep import Replacement, Sweep, simplification
 
@@ -98,3 +98,15 @@ def unwrap_transposes(node: Node, _: Sweep) -> Replacement:
     if node.output.tensor.dims != tuple(x.tensor.dims[axis] for axis in whole):
         return None
     return op.Transpose(x, perm=whole)
+
+
+@simplification("Reshape")
+def unwrap_softmaxes(node: Node, _: Sweep) -> Replacement:
+    """A Softmax over the last axis, between reshapes that keep that axis, as old opsets give."""
+    softmax = producer(operand(node), "Softmax", "LogSoftmax", "Hardmax")
+    rows = operand(softmax)
+    producer(rows, *_RESHAPES)
+    is_last = softmax.attrs["axis"] in (-1, rows.tensor.rank - 1)
+    if not is_last or rows.tensor.dims[-1:] != node.output.tensor.dims[-1:]:
+        return None
+    return build(softmax.op, op.Reshape(rows, operand(node, 1), **node.attrs), axis=-1)
