@@ -55,7 +55,7 @@ def read_file(path: str, mmap: bool) -> Buffer:
 
 @contextlib.contextmanager
 def replacing(path: str) -> Iterator[IO[bytes]]:
-    """A new file that takes the place of `path` once it is whole. Maps of the old one stay valid."""
+    """A new file that replaces `path` once it is whole. Maps of the old one stay valid."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise FileError(f"can't write {path}: it is not a regular file")
     partial = os.path.join(os.path.dirname(path), f".pyonnx-{os.urandom(6).hex()}.partial")

@@ -1,0 +1,54 @@
+"""The `pyonnx` command.
+
+A subcommand is a module with `add_parser(commands)`, which returns its parser, and `run(args)`,
+which returns the exit status.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import pyonnx
+from pyonnx.cli import profile, run
+
+_COMMANDS = (run, profile)
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # What shells report for SIGINT and SIGPIPE.
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+            status: int = args.run(args)
+        sys.stdout.flush()
+        return status
+    except pyonnx.Error as error:
+        _report("error", error)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
+        return _PIPE_CLOSED
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pyonnx",
+        description=pyonnx.__doc__,
+        epilog="`pyonnx COMMAND --help` gives a command's options and examples.",
+    )
+    parser.add_argument("--version", action="version", version=f"pyonnx {pyonnx.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in _COMMANDS:
+        command.add_parser(commands).set_defaults(run=command.run)
+    return parser
+
+
+def _report(severity: str, message: object) -> None:
+    print(f"pyonnx: {severity}: {' '.join(str(message).split())}", file=sys.stderr)

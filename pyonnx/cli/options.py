@@ -1,0 +1,65 @@
+"""Arguments that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from typing import TypeAlias
+
+from pyonnx.session import InferenceSession
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+
+def add_command(
+    commands: Commands, name: str, summary: str, *examples: str
+) -> argparse.ArgumentParser:
+    """A subcommand's parser. Each example is what follows `pyonnx NAME`."""
+    return commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog="\n".join(["examples:", *(f"  pyonnx {name} {example}" for example in examples)]),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
+def add_shape_option(parser: argparse.ArgumentParser, help: str) -> None:
+    """`dict(args.shape)` then maps names to shapes."""
+    parser.add_argument(
+        "--shape", action="append", default=[], type=_shape, metavar="NAME=1x3x224x224", help=help
+    )
+
+
+def _shape(text: str) -> tuple[str, tuple[int, ...]]:
+    found = re.fullmatch(r"(.+)=(\d+(?:[x,]\d+)*|)", text)
+    if found is None:
+        raise argparse.ArgumentTypeError(f"expected NAME=1x3x224x224 or the like, not {text!r}")
+    return found[1], tuple(map(int, re.findall(r"\d+", found[2])))
+
+
+def add_session_options(parser: argparse.ArgumentParser) -> None:
+    """The options that `open_session` reads, besides `args.model`."""
+    parser.add_argument(
+        "--threads", type=int, metavar="N", help="how many to use (default: one for each core)"
+    )
+    parser.add_argument(
+        "--optimize",
+        choices=("none", "basic", "all"),
+        default="all",
+        help="how much to rewrite the graph (default: all)",
+    )
+    parser.add_argument(
+        "--disable",
+        action="extend",
+        default=[],
+        type=lambda names: names.split(","),
+        metavar="NAME[,NAME]",
+        help="passes, kernels or fast algorithms to leave out",
+    )
+
+
+def open_session(args: argparse.Namespace) -> InferenceSession:
+    return InferenceSession(
+        args.model, threads=args.threads, optimize=args.optimize, disable=args.disable
+    )

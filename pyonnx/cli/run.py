@@ -1,0 +1,104 @@
+"""`pyonnx run`: one run of a model, summarised or saved."""
+
+from __future__ import annotations
+
+import argparse
+import zipfile
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from pyonnx.cli.feeds import add_feed_options, load_feeds
+from pyonnx.cli.options import Commands, add_command, add_session_options, open_session
+from pyonnx.errors import InputError
+from pyonnx.formats.files import replacing
+from pyonnx.ir import Array, TensorType, dtypes
+
+_MOST_SHOWN = 10  # Elements; more are summarised.
+
+
+def add_parser(commands: Commands) -> argparse.ArgumentParser:
+    parser = add_command(
+        commands,
+        "run",
+        "run a model, and summarise or save its outputs",
+        "model.onnx --input image.npy --output scores.npy",
+        "model.onnx --input input_ids=ids.npy --input attention_mask=mask.npy",
+        "model.onnx --input inputs.npz --output outputs.npz",
+        "model.onnx --shape image=1x3x224x224",
+    )
+    parser.add_argument("model", metavar="MODEL", help="an .onnx file")
+    add_feed_options(parser)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="a .npz file for all outputs, or .npy for a lone one"
+    )
+    add_session_options(parser)
+    return parser
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.output is not None and not args.output.endswith((".npy", ".npz")):
+        raise InputError(f"--output must end in .npy or .npz, but is {args.output!r}")
+    outputs = open_session(args)(**load_feeds(args))
+    if args.output is not None:
+        _save(outputs, args.output)
+    for name, value in outputs.items():
+        print(f"{name}: {_summary(value)}")
+    return 0
+
+
+def _summary(value: Any) -> str:
+    if isinstance(value, list):
+        return f"sequence of {len(value)}" + (f", first {_summary(value[0])}" if value else "")
+    if isinstance(value, dict):
+        return f"map of {len(value)}" if len(value) > _MOST_SHOWN else f"map {value}"
+    if value is None:
+        return "none"
+    kind, elements = TensorType.of(value), _plain(value).ravel()
+    if elements.size <= _MOST_SHOWN or elements.dtype.kind not in "biuf":
+        shown = [
+            f"{e:.6g}" if type(e) is float else repr(e) for e in elements[:_MOST_SHOWN].tolist()
+        ]
+        return f"{kind}  [{', '.join(shown)}{', ...' if elements.size > _MOST_SHOWN else ''}]"
+    finite = elements[np.isfinite(elements)].astype(np.float64)
+    parts = [str(kind)]
+    if finite.size:
+        parts += [f"min {finite.min():.6g}", f"mean {finite.mean():.6g}", f"max {finite.max():.6g}"]
+    if finite.size < elements.size:
+        parts.append(f"{elements.size - finite.size} NaN or infinite")
+    return "  ".join(parts)
+
+
+def _plain(array: Array) -> Array:
+    """The same values in a dtype that a NumPy file can hold without pickling."""
+    if array.dtype.hasobject:
+        return array.astype(str)
+    if not issubclass(array.dtype.type, np.number | np.bool_):
+        return array.astype(np.float32 if dtypes.is_float(array.dtype) else np.int8)
+    return array
+
+
+def _arrays(name: str, value: Any) -> Iterator[tuple[str, Array]]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _arrays(f"{name}.{index}", item)
+    elif isinstance(value, dict):
+        yield f"{name}.keys", np.array(list(value))
+        yield f"{name}.values", np.array(list(value.values()))
+    elif value is not None:
+        yield name, _plain(value)
+
+
+def _save(outputs: Mapping[str, Any], path: str) -> None:
+    arrays = dict(entry for name, value in outputs.items() for entry in _arrays(name, value))
+    if path.endswith(".npy") and len(arrays) != 1:
+        raise InputError(f"a .npy file holds one array, but there are {len(arrays)}; use .npz")
+    with replacing(path) as file:
+        if path.endswith(".npy"):
+            np.save(file, *arrays.values())
+            return
+        with zipfile.ZipFile(file, "w") as archive:  # np.savez can't take the name "file".
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
