@@ -9,7 +9,8 @@ import numpy as np
 
 from pyonnx.ir import Array, Dim, TensorType, Value
 from pyonnx.ops.builder import op
-from pyonnx.ops.common import check_choice, normal_axis, same_type, widen
+from pyonnx.ops.common import check_choice, normal_axis, same_type
+from pyonnx.ops.numerics import accumulator, narrow, numbers
 from pyonnx.ops.operands import check_same_dtype, checked_indices, integers, replaced
 from pyonnx.ops.registry import composite, operator
 
@@ -86,17 +87,31 @@ def _(x: TensorType, indices: TensorType, *, batch_dims: int) -> TensorType:
 
 
 def _scatter(x: Array, index: tuple[Array, ...], updates: Array, reduction: str) -> Array:
-    check_choice("reduction", reduction, "none", *_REDUCTIONS)
+    check_choice("reduction", reduction, "none", "mean", *_REDUCTIONS)
     check_same_dtype(x, updates)
     if reduction == "none":
         y = x.copy()
         y[index] = updates
         return y
-    # Any number of updates may meet in one element, so floats accumulate in double precision.
-    accumulates = reduction in ("add", "mul") and widen(x).dtype == np.float32
-    y = x.astype(np.float64 if accumulates else x.dtype, order="C")
-    _REDUCTIONS[reduction].at(y, index, updates.astype(y.dtype, copy=False))
-    return y.astype(x.dtype, copy=False)
+    if reduction == "mean":
+        return narrow(_scatter_mean(numbers(x), index, updates), x)
+    y = x.astype(accumulator(x) if reduction in ("add", "mul") else x.dtype, order="C")
+    _REDUCTIONS[reduction].at(y, index, narrow(updates, y))
+    return narrow(y, x)
+
+
+def _scatter_mean(x: Array, index: tuple[Array, ...], updates: Array) -> Array:
+    """Each term is divided before it is added, so that no sum overflows."""
+    wide: Any = {"i": np.int64, "u": np.uint64}.get(x.dtype.kind, np.float64)
+    x, updates = x.astype(wide), updates.astype(wide)
+    counts = _scatter(np.ones_like(x), index, np.ones_like(updates), "add")
+    if wide is np.float64:
+        return _scatter(x / counts, index, updates / counts[index], "add")
+    quotients, remainders = (
+        _scatter(own, index, added, "add")
+        for own, added in zip(np.divmod(x, counts), np.divmod(updates, counts[index]))
+    )
+    return quotients + remainders // counts
 
 
 def _check_updates(updates: Array, shape: Sequence[int]) -> None:
