@@ -10,7 +10,7 @@ from pyonnx.ir import Array, Value
 from pyonnx.ops.arithmetic import aligned_at
 from pyonnx.ops.builder import op
 from pyonnx.ops.common import check_choice, same_type
-from pyonnx.ops.numerics import check_broadcasts_to, floats, narrow, numbers
+from pyonnx.ops.numerics import check_broadcasts_to, coefficient, floats, narrow, numbers
 from pyonnx.ops.operands import check_same_dtype
 from pyonnx.ops.registry import operator
 from pyonnx.ops.unary import erf
@@ -50,9 +50,8 @@ def thresholded_relu(x: Array, *, alpha: float = 1.0) -> Array:
 @operator("Shrink")
 def shrink(x: Array, *, bias: float = 0.0, lambd: float = 0.5) -> Array:
     wide = numbers(x)
-    if float(bias).is_integer():  # Keeps large integers away from floats.
-        bias = np.asarray(int(bias)).astype(wide.dtype)[()]
-    return narrow(np.where(wide < -lambd, wide + bias, np.where(wide > lambd, wide - bias, 0)), x)
+    step = coefficient(bias, wide)
+    return narrow(np.where(wide < -lambd, wide + step, np.where(wide > lambd, wide - step, 0)), x)
 
 
 @operator("Sigmoid")

@@ -31,15 +31,16 @@ def convert(x: Array, dtype: DType, saturate: int = 1, round_mode: str = "up") -
         return x
     if source.onnx_name == "string":
         x = _parse(x, dtype)
-    x = x.astype(np.int8) if source.bits < 8 and dtypes.is_integer(x.dtype) else widen(x)
+    elif source.bits < 8 and dtypes.is_integer(x.dtype):
+        x = x.astype(np.int8)
+    x = widen(x)
     if target.onnx_name == "string":
         return _spell(x)
     if target.onnx_name == "float8e8m0":
         return _to_power_of_two(x, saturate, round_mode).view(dtype)
     if dtypes.is_integer(dtype) and target.bits < 8:
-        whole = np.asarray(np.rint(x)) if dtypes.is_float(x.dtype) else x
-        return whole.astype(np.int64).astype(np.int8).astype(dtype)
-    if dtypes.is_float(dtype) and target.bits < 32:
+        x = np.asarray(np.rint(x)) if dtypes.is_float(x.dtype) else x.astype(np.int8)
+    elif dtypes.is_float(dtype) and target.bits < 32:
         x = _to_odd_float32(x)
         if saturate and (limit := _FLOAT8_LIMITS.get(target.numpy_name)):
             x = np.asarray(np.clip(x, -limit, limit))

@@ -113,8 +113,8 @@ def einsum(first: Array, *others: Array, equation: str) -> Array:
         return set(output).union(*(f.labels for i, f in enumerate(factors) if i not in pair))
 
     def result_size(pair: tuple[int, int]) -> int:
-        labels = {label for i in pair for label in factors[i].labels} & needed_after(pair)
-        return math.prod(sizes[label] for label in labels)
+        extents = {c: factors[i].size([c]) for i in pair for c in factors[i].labels}
+        return math.prod(extents.get(label, 1) for label in needed_after(pair))
 
     while len(factors) > 1:
         i, j = min(itertools.combinations(range(len(factors)), 2), key=result_size)

@@ -9,7 +9,7 @@ import numpy as np
 from pyonnx.ir import Array, Dim, TensorType, Value
 from pyonnx.ops.builder import op
 from pyonnx.ops.common import broadcast_dims, matmul
-from pyonnx.ops.numerics import check_broadcasts_to, floats, narrow, numbers
+from pyonnx.ops.numerics import check_broadcasts_to, coefficient, floats, narrow, numbers
 from pyonnx.ops.operands import check_same_dtype
 from pyonnx.ops.registry import operator
 
@@ -40,10 +40,7 @@ def _(a: TensorType, b: TensorType) -> TensorType:
 
 
 def _scaled(x: Array, factor: float) -> Array:
-    """Integers stay integers, and so exact, under a whole factor."""
-    if factor == 1:
-        return x
-    return x * (np.asarray(factor).astype(x.dtype) if float(factor).is_integer() else factor)
+    return x if factor == 1 else x * coefficient(factor, x)
 
 
 def _check_gemm_rank(rank_of_b: int) -> None:

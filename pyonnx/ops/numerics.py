@@ -40,6 +40,13 @@ def narrow(y: Any, like: Array) -> Array:
     return np.asarray(y).astype(like.dtype, copy=False)
 
 
+def coefficient(value: float, x: Array) -> Array | float:
+    """A float attribute that is to meet `x`. A whole one leaves integers exact."""
+    if dtypes.is_integer(x.dtype) and float(value).is_integer():
+        return np.asarray(int(value)).astype(x.dtype)
+    return value
+
+
 def accumulator(x: Array) -> Any:
     """The dtype in which long sums and products of `x` don't drift. Integers wrap as they are."""
     return np.float64 if dtypes.is_float(x.dtype) else x.dtype
@@ -62,3 +69,13 @@ def euclidean_norm(x: Array, axes: Sequence[int]) -> Array:
     peak = np.max(np.abs(x), tuple(axes), keepdims=True, initial=0)
     unit = np.ldexp(0.5, np.frexp(peak)[1])
     return unit * np.sqrt(total(np.square(x / unit), axes))
+
+
+def log_total_exp(x: Array, axes: Sequence[int]) -> Array:
+    """log(sum(exp(x))) over `axes`, which are kept, for floats whose peak was subtracted.
+
+    The peak's own term of 1 stays out of the sum, where it would swallow much smaller ones.
+    """
+    at_peak = x == 0
+    ties = np.count_nonzero(at_peak, tuple(axes), keepdims=True) - 1
+    return np.log1p(total(np.where(at_peak, 0, np.exp(x)), axes) + ties)

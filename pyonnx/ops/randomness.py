@@ -165,8 +165,13 @@ def _(x: Value, *, ratio: float = 0.5) -> tuple[Value, Value]:
 
 
 @dropout.before(10)
-def _(x: Value, *, ratio: float = 0.5, is_test: int = 1) -> tuple[Value, Value]:
-    """The mask had the input's dtype. `is_test` ended with opset 6."""
+def _(x: Value, *, ratio: float = 0.5) -> tuple[Value, Value]:
+    return _earliest_dropout(x, is_test=1)
+
+
+@dropout.before(7)
+def _earliest_dropout(x: Value, *, ratio: float = 0.5, is_test: int = 0) -> tuple[Value, Value]:
+    """The mask had the input's dtype."""
     training = () if is_test else (np.float32(ratio), True)
     y, kept = op.Dropout(x, *training, n_outputs=2)
     return y, op.CastLike(kept, x)

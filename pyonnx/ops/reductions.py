@@ -12,7 +12,16 @@ from pyonnx.ir import Array, Dim, TensorType, Unknown, Value, dtypes
 from pyonnx.ir.symbolic import unknown
 from pyonnx.ops.builder import build
 from pyonnx.ops.common import normal_axes, normal_axis, same_type, widen
-from pyonnx.ops.numerics import accumulator, average, euclidean_norm, floats, narrow, numbers, total
+from pyonnx.ops.numerics import (
+    accumulator,
+    average,
+    euclidean_norm,
+    floats,
+    log_total_exp,
+    narrow,
+    numbers,
+    total,
+)
 from pyonnx.ops.operands import scalar
 from pyonnx.ops.registry import operator
 
@@ -102,7 +111,7 @@ def _log_sum_exp(x: Array, axes: Axes) -> Array:
         x = x.astype(np.float64)
     peak = _largest(x, axes)
     peak = np.where(np.isfinite(peak), peak, 0)
-    return peak + np.log(total(np.exp(x - peak), axes))
+    return peak + log_total_exp(x - peak, axes)
 
 
 _declare_reduction("ReduceSum", total, axes_input_since=13)

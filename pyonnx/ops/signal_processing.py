@@ -17,7 +17,7 @@ from pyonnx.ops.builder import op
 from pyonnx.ops.common import matmul, normal_axis
 from pyonnx.ops.numerics import floats, narrow
 from pyonnx.ops.operands import check_same_dtype, scalar, symbolic_count
-from pyonnx.ops.registry import operator
+from pyonnx.ops.registry import composite, operator
 
 _LONGEST_FRAME_BY_MATRIX = 512  # Beyond this, an FFT is well ahead of a matrix product.
 
@@ -65,11 +65,10 @@ def dft(
     length = None if dft_length is None else _count(dft_length, "dft_length")
     if onesided and np.iscomplexobj(samples) != bool(inverse):
         raise ValueError("onesided needs a real input, or a complex one for the inverse")
-    precise = samples.astype(np.result_type(samples, np.float64), copy=False)
     if inverse:
-        y = (np.fft.irfft if onesided else np.fft.ifft)(precise, length, along)
+        y = (np.fft.irfft if onesided else np.fft.ifft)(samples, length, along)
     else:
-        y = (np.fft.rfft if onesided else np.fft.fft)(precise, length, along)
+        y = (np.fft.rfft if onesided else np.fft.fft)(samples, length, along)
     return narrow(_parts(y), x)
 
 
@@ -187,8 +186,28 @@ def _declare_window(op_type: str, cosine_weights: Sequence[float]) -> None:
 
 
 _declare_window("HannWindow", (0.5, -0.5))
-_declare_window("HammingWindow", (25 / 46, -21 / 46))
 _declare_window("BlackmanWindow", (0.42, -0.5, 0.08))
+
+
+@composite("HammingWindow")
+def hamming_window(
+    size: Value,
+    *,
+    alpha: float = 0.5400000214576721,
+    beta: float = 0.46000000834465027,
+    periodic: int = 1,
+    output_datatype: int = 1,
+) -> Value:
+    """alpha - beta·cos is a Hann window, scaled and raised."""
+    hann = op.HannWindow(size, periodic=periodic, output_datatype=dtypes.to_code(np.dtype(float)))
+    return op.Cast(op.Add(op.Mul(hann, 2 * beta), alpha - beta), to=output_datatype)
+
+
+@hamming_window.before(29)
+def _(size: Value, *, periodic: int = 1, output_datatype: int = 1) -> Value:
+    return hamming_window(
+        size, alpha=25 / 46, beta=21 / 46, periodic=periodic, output_datatype=output_datatype
+    )
 
 
 @operator("MelWeightMatrix")

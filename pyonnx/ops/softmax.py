@@ -9,7 +9,7 @@ import numpy as np
 from pyonnx.ir import Array, Value
 from pyonnx.ops.builder import build, op
 from pyonnx.ops.common import normal_axis, same_type
-from pyonnx.ops.numerics import floats, narrow, total
+from pyonnx.ops.numerics import floats, log_total_exp, narrow, total
 from pyonnx.ops.registry import Operator, operator
 
 
@@ -28,7 +28,7 @@ def softmax(x: Array, *, axis: int = -1) -> Array:
 @operator("LogSoftmax")
 def log_softmax(x: Array, *, axis: int = -1) -> Array:
     shifted = _below_peak(x, axis)
-    shifted -= narrow(np.log(total(np.exp(shifted), [axis])), shifted)
+    shifted -= narrow(log_total_exp(shifted, [axis]), shifted)
     return narrow(shifted, x)
 
 
