@@ -24,7 +24,7 @@ def relu(x: Array) -> Array:
 @operator("LeakyRelu")
 def leaky_relu(x: Array, *, alpha: float = 0.009999999776482582) -> Array:
     wide = floats(x)
-    return narrow(np.where(wide < 0, alpha * wide, wide), x)
+    return narrow(np.maximum(wide, 0) + alpha * np.minimum(wide, 0), x)
 
 
 @operator("PRelu")
@@ -108,7 +108,7 @@ def softsign(x: Array) -> Array:
 @operator("Elu")
 def elu(x: Array, *, alpha: float = 1.0) -> Array:
     wide = floats(x)
-    return narrow(np.where(wide < 0, alpha * np.expm1(wide), wide), x)
+    return narrow(np.maximum(wide, 0) + alpha * np.expm1(np.minimum(wide, 0)), x)
 
 
 @operator("Selu", since=6)
@@ -123,7 +123,7 @@ def celu(x: Array, *, alpha: float = 1.0) -> Array:
     if alpha == 0:
         raise ValueError("alpha must not be zero")
     wide = floats(x)
-    return narrow(np.where(wide < 0, alpha * np.expm1(wide / alpha), wide), x)
+    return narrow(np.maximum(wide, 0) + alpha * np.expm1(np.minimum(wide, 0) / alpha), x)
 
 
 def _gated(activated: Array, gate: Array, value: Array) -> Array:
