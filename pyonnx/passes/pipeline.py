@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pyonnx.errors import InputError
 from pyonnx.ir import Graph, Model
-from pyonnx.passes import simplifications
+from pyonnx.passes import fusions, simplifications
+from pyonnx.passes.report import Report
+from pyonnx.passes.rewriter import RuleSet
 
 LEVELS = ("none", "basic", "all")
 
@@ -17,7 +19,7 @@ LEVELS = ("none", "basic", "all")
 class Options:
     disabled: frozenset[str]
     portable: bool  # Whether only standard operators may be made.
-    report: Any  # Where fusions record what they did and refused, or None.
+    report: Report | None  # Where fusions record what they did and refused.
 
 
 class Stage(NamedTuple):
@@ -26,6 +28,7 @@ class Stage(NamedTuple):
     level: str  # The lowest that runs it.
     names: Sequence[str]  # Its rewrites, each of which can be disabled.
     run: Callable[[Graph, Options], object]
+    portable: bool | None = None  # True for written files only, False for sessions only.
 
 
 def _simplify(graph: Graph, options: Options) -> None:
@@ -34,8 +37,21 @@ def _simplify(graph: Graph, options: Options) -> None:
     )
 
 
+def _fuse(rules: RuleSet, portable: bool | None = None) -> Stage:
+    def run(graph: Graph, options: Options) -> None:
+        rules.apply(graph, options.disabled, options.report)
+
+    return Stage("all", rules.names, run, portable)
+
+
 PIPELINE = [
     Stage("basic", simplifications.NAMES, _simplify),
+    _fuse(fusions.STANDARD),
+    _fuse(fusions.FOR_FILES, portable=True),
+    Stage("all", simplifications.NAMES, _simplify, portable=True),
+    _fuse(fusions.KERNELS, portable=False),
+    _fuse(fusions.EPILOGUES, portable=False),
+    _fuse(fusions.PROJECTIONS, portable=False),
 ]
 
 
@@ -50,7 +66,7 @@ def run_pipeline(
     disable: Collection[str] = (),
     *,
     portable: bool = False,
-    report: Any = None,
+    report: Report | None = None,
 ) -> None:
     """Optimise an upgraded model in place. Names in `disable` that aren't passes are ignored."""
     if level not in LEVELS:
@@ -59,5 +75,5 @@ def run_pipeline(
         )
     options = Options(frozenset(disable), portable, report)
     for stage in PIPELINE:
-        if LEVELS.index(stage.level) <= LEVELS.index(level):
+        if LEVELS.index(stage.level) <= LEVELS.index(level) and stage.portable in (None, portable):
             stage.run(model.graph, options)

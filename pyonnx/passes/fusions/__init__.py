@@ -1,0 +1,71 @@
+"""The fusions, as sets of rules. Each set is one walk over the graph, in the order given here.
+
+`STANDARD` and `FOR_FILES` make standard operators only. The others make those of `ops.fused`,
+or shapes of graph that only suit our kernels. Attention goes before the epilogues, which would
+take its mask for a residual.
+"""
+
+from pyonnx.passes.fusions import (
+    activations,
+    affine,
+    attention,
+    attention_operator,
+    convolutions,
+    epilogues,
+    normalization,
+    products,
+    projections,
+    rotary,
+    softmax,
+)
+from pyonnx.passes.rewriter import RuleSet
+
+STANDARD = RuleSet(
+    normalization.layer_norm,
+    normalization.rms_norm,
+    normalization.group_norm,
+    normalization.norm_scale,
+    normalization.norm_bias,
+    normalization.norm_casts,
+    activations.gelu,
+    activations.gelu_tanh,
+    activations.silu,
+    activations.hard_swish,
+    activations.hard_sigmoid,
+    activations.reciprocal_sqrt,
+    softmax.softmax,
+    softmax.log_softmax,
+    convolutions.fold_pad,
+    convolutions.conv_1d,
+    affine.fold_batch_norm,
+    affine.fold_scale,
+    affine.fold_bias,
+    affine.fold_input_shift,
+    affine.fold_input_scale,
+    products.matmul_transpose,
+    products.transpose_matmul,
+    products.matmul_add,
+    products.add_before_matmul,
+    products.merge_biases,
+    products.flattened_gemm,
+)
+
+FOR_FILES = RuleSet(attention.standard_attention, projections.concatenate_projections)
+
+KERNELS = RuleSet(
+    attention.attention,
+    attention_operator.attention_operator,
+    rotary.rotary,
+    products.batched_matmul_transpose,
+    affine.lone_batch_norm,
+)
+
+EPILOGUES = RuleSet(
+    epilogues.gemm_as_matmul,
+    epilogues.product_add,
+    epilogues.product_clamp,
+    epilogues.product_activation,
+    epilogues.add_layer_norm,
+)
+
+PROJECTIONS = RuleSet(projections.merge_projections)

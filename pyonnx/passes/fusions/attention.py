@@ -1,0 +1,187 @@
+"""Attention spelled out as two products around a Softmax."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pyonnx.ir import Node, Value, constant, symbolic
+from pyonnx.ops.builder import build, fused, op
+from pyonnx.passes.fusions import facts
+from pyonnx.passes.fusions.facts import FLOAT32, operand
+from pyonnx.passes.patterns import Pattern, like, scalar, scalar_operand
+from pyonnx.passes.rewriter import fusion, require
+
+_LOWEST = float(np.finfo(np.float32).min)
+_ABSORBING = -1e30  # Adding a score to this changes nothing, so adding it is the same as filling.
+_NEGLIGIBLE = -1e9  # Softmax gives this no weight beside any score that float32 can tell apart.
+_VIEWS_SEARCHED = 4
+
+
+def _spelled_out(
+    q: Pattern, kt: Pattern, v: Pattern, bias: Pattern, mask: Pattern, test: Pattern
+) -> Pattern:
+    scores = like.MatMul(q, kt)
+    scores |= scores * scalar("factor") | scores / scalar("divisor")
+    scores |= scores + bias
+    scores |= like.Where(test, scores, scalar("fill")).named("kept") | like.Where(
+        test, scalar("fill"), scores
+    )
+    weights = like.Softmax(scores | scores + mask).named("softmax")
+    guarded = like.Where(like.IsNaN(weights), 0, weights).named("guard")
+    return like.MatMul(weights | guarded, v)
+
+
+class _Operands(NamedTuple):
+    q: Value
+    k: Value
+    v: Value
+    scale: float
+    group: int
+
+
+def _operands(
+    q: Value, kt: Value, v: Value, softmax: Node, factor: float, divisor: float
+) -> _Operands:
+    facts.require_dtype(q, FLOAT32)
+    require(min(q.tensor.rank, kt.tensor.rank, v.tensor.rank) > 1, "an operand is a vector")
+    last = max(q.tensor.rank, kt.tensor.rank, len(softmax.output.tensor.shape or ())) - 1
+    require(softmax.attrs["axis"] in (-1, last), "the Softmax is not over the keys")
+    require(divisor != 0 and math.isfinite(factor / divisor), "the scale is not finite")
+    (q, q_scale), (kt, k_scale) = _unscaled(q), _unscaled(kt)
+    k, group = facts.transposed(kt), 1
+    repeats = _repeats(k), _repeats(v)
+    if repeats[0] == repeats[1] > 1 and q.tensor.dims[-3:-2] == k.tensor.dims[-3:-2]:
+        k, v, group = _unrepeated(k), _unrepeated(v), repeats[0]
+    return _Operands(q, k, v, factor / divisor * q_scale * k_scale, group)
+
+
+def _unscaled(value: Value, depth: int = _VIEWS_SEARCHED) -> tuple[Value, float]:
+    """A value without the constant factor that was applied before any changes of shape."""
+    node = value.producer
+    if node is None or len(value.readers) > 1 or not depth:
+        return value, 1.0
+    if node.op in ("Reshape", "Transpose"):
+        source, scale = _unscaled(operand(node, 0), depth - 1)
+        if source is not node.inputs[0]:
+            moved = build(node.op, source, *node.inputs[1:], **node.attrs)
+            moved.type = value.type
+            return moved, scale
+    elif node.op in ("Mul", "Div"):
+        for index in (1, 0) if node.op == "Mul" else (1,):
+            number = scalar_operand(operand(node, index), node)
+            if number is not None and 1e-6 < number < 1e6:
+                source, scale = _unscaled(operand(node, 1 - index), depth - 1)
+                return source, scale * number if node.op == "Mul" else scale / number
+    return value, 1.0
+
+
+def _source(value: Value, *op_types: str) -> Value | None:
+    node = value.producer
+    return node.input(0) if node is not None and node.op in op_types else None
+
+
+def _repeats(value: Value) -> int:
+    """How often Unsqueeze, Expand and Reshape have repeated each head to make this value."""
+    expanded = _source(value, "Reshape")
+    unsqueezed = expanded and _source(expanded, "Expand")
+    source = unsqueezed and _source(unsqueezed, "Unsqueeze", "Reshape")
+    if source is None or unsqueezed is None or expanded is None:
+        return 1
+    before, during, after = (x.tensor.shape or () for x in (source, expanded, value))
+    if not len(before) == len(after) == len(during) - 1 > 2:
+        return 1
+    group = during[-3]
+    if unsqueezed.tensor.shape != (*before[:-2], 1, *before[-2:]) or not isinstance(group, int):
+        return 1
+    if before[-3] != during[-4] or after[-3] != before[-3] * group:
+        return 1
+    # If no other axis is longer after the Reshape than before it, none can be shorter.
+    others = zip((*during[:-4], *during[-2:]), (*after[:-3], *after[-2:]))
+    return (
+        group if all((symbolic.broadcast(a, b) == a and b != 1) or a == b for a, b in others) else 1
+    )
+
+
+def _unrepeated(value: Value) -> Value:
+    expand = operand(value.producer, 0).producer if value.producer else None
+    assert expand is not None
+    source, dims = _source(operand(expand, 0), "Unsqueeze", "Reshape"), expand.output.tensor.dims
+    assert source is not None
+    if source.tensor.dims == (*dims[:-3], *dims[-2:]):
+        return source
+    # The Expand may broadcast other axes too, for all that is known of their sizes.
+    target = operand(expand, 1)
+    length = facts.size(target.tensor.dims[0], "the length of a shape")
+    return op.Expand(source, op.Gather(target, [i for i in range(length) if i != length - 3]))
+
+
+def _combined(
+    bias: Value | None, test: Value | None, fill: float, kept: Node | None, mask: Value | None
+) -> Value | None:
+    """One mask that does what these did to the scores, in this order."""
+    if test is not None:
+        if kept is not None and fill == -math.inf and bias is None and mask is None:
+            return test
+        filled = constant(np.float32(fill if fill <= _ABSORBING else _LOWEST))
+        unfilled = bias or constant(np.float32(0))
+        bias = op.Where(test, unfilled, filled) if kept else op.Where(test, filled, unfilled)
+    return bias + mask if bias and mask else bias or mask
+
+
+@fusion(_spelled_out)
+def attention(
+    q: Value,
+    kt: Value,
+    v: Value,
+    softmax: Node,
+    factor: float = 1.0,
+    divisor: float = 1.0,
+    bias: Value | None = None,
+    test: Value | None = None,
+    fill: float = -math.inf,
+    kept: Node | None = None,
+    mask: Value | None = None,
+    guard: Node | None = None,
+) -> Value:
+    require(fill <= (_ABSORBING if mask else _NEGLIGIBLE), "masked scores may still get weight")
+    q, k, v, scale, group = _operands(q, kt, v, softmax, factor, divisor)
+    mask = _combined(bias, test, fill, kept, mask)
+    return fused.Attention(q, k, v, mask, scale=scale, group=group, nan_to_zero=guard is not None)
+
+
+def _is_finite(mask: Value) -> bool:
+    node = mask.producer
+    choices = node.inputs[1:] if node is not None and node.op == "Where" else [mask]
+    return all(x and x.constant is not None and np.isfinite(x.constant).all() for x in choices)
+
+
+@fusion(_spelled_out)
+def standard_attention(
+    q: Value,
+    kt: Value,
+    v: Value,
+    softmax: Node,
+    factor: float = 1.0,
+    divisor: float = 1.0,
+    bias: Value | None = None,
+    test: Value | None = None,
+    mask: Value | None = None,
+    guard: Node | None = None,
+) -> Value:
+    """The standard operator broadcasts less than the products do, and zeroes masked rows."""
+    require(not test and not (bias and mask), "the scores are not masked by one addition")
+    require(q.tensor.rank == kt.tensor.rank == v.tensor.rank == 4, "an operand's rank is not 4")
+    heads, keys = q.tensor.dims[:2], kt.tensor.dims[3]
+    same = heads == kt.tensor.dims[:2] == v.tensor.dims[:2]
+    require(same, "queries, keys and values may differ in batch size or heads")
+    if mask := bias or mask:
+        dims = mask.tensor.dims
+        fits = facts.varies_only_along(dims, (*q.tensor.dims[:3], keys), range(4))
+        require(fits and len(dims) > 1 and dims[-1] == keys, "the mask may not fit the scores")
+        require(guard or _is_finite(mask), "a wholly masked row would give zeros instead of NaN")
+    require(factor * divisor > 0, "the scale is not positive")
+    q, k, v, scale, _ = _operands(q, kt, v, softmax, factor, divisor)
+    return op.Attention(q, k, v, mask, scale=scale)

@@ -1,0 +1,257 @@
+"""Layer, RMS, instance and group normalisation spelled out.
+
+The first rules find the bare normalisation and give it a scale of ones; `norm_scale` and
+`norm_bias` then take in whatever follows.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyonnx.ir import Array, Dim, Node, Value, constant
+from pyonnx.ops import build, op
+from pyonnx.passes.fusions import facts
+from pyonnx.passes.fusions.facts import UP_TO_FLOAT32, operand
+from pyonnx.passes.fusions.statistics import reduced_axes, require_lined_up, restored
+from pyonnx.passes.patterns import Pattern, any_of, const, is_close, like, scalar
+from pyonnx.passes.rewriter import Refusal, fusion, require
+
+_LAYER, _RMS = "LayerNormalization", "RMSNormalization"
+_INSTANCE, _GROUP = "InstanceNormalization", "GroupNormalization"
+
+
+def _square(x: Pattern) -> Pattern:
+    return like.Pow(x, 2) | x * x
+
+
+def _average(x: Pattern, name: str) -> Pattern:
+    total = like.ReduceSum(x).named(name)
+    count = scalar(f"{name}_count")
+    return like.ReduceMean(x).named(name) | total * scalar(f"{name}_share") | total / count
+
+
+def _spread(variance: Pattern, epsilon: Pattern) -> Pattern:
+    return restored(variance) + epsilon
+
+
+def _inverse_root(x: Pattern) -> Pattern:
+    return restored(like.Reciprocal(like.Sqrt(x)) | 1 / like.Sqrt(x) | like.Pow(x, -0.5))
+
+
+def _over_root(x: Pattern, spread: Pattern, scale: Pattern) -> Pattern:
+    factor = _inverse_root(spread).named("divisor")
+    root = restored(like.Sqrt(spread)).named("divisor")
+    return x / root | x * (factor | factor * scale | scale / root)
+
+
+def _layer_norm(x: Pattern, epsilon: Pattern, scale: Pattern, bias: Pattern) -> Pattern:
+    mean = restored(_average(x, "first")).named("mean")
+    by_moments = _average(_square(x), "second").named("power") - _square(
+        restored(_average(x, "first")).named("squared_mean")
+    )
+    variance = _average(_square(x - mean), "second") | by_moments | like.Max(by_moments, 0)
+    spread = _spread(variance, epsilon)
+    factor = _inverse_root(spread).named("divisor")
+    gain = factor * scale | scale / like.Sqrt(spread).named("divisor")
+    as_in_keras = x * gain + (bias - mean * gain)
+    return _over_root(x - mean, spread, scale) | as_in_keras
+
+
+def _require_average(x: Value, reduction: Node, share: float | None, count: float | None) -> None:
+    if reduction.op == "ReduceSum":
+        dims = x.tensor.dims
+        n = math.prod(facts.size(dims[axis], "a size") for axis in reduced_axes(x, reduction))
+        is_mean = count == n if share is None else n > 0 and is_close(share, 1 / n, x)
+        require(is_mean, "a sum is not divided by the number of its terms")
+
+
+@fusion(_layer_norm)
+def layer_norm(
+    x: Value,
+    epsilon: Value,
+    first: Node,
+    second: Node,
+    mean: Node,
+    divisor: Node,
+    scale: Value | None = None,
+    bias: Value | None = None,
+    power: Node | None = None,
+    squared_mean: Node | None = None,
+    first_share: float | None = None,
+    first_count: float | None = None,
+    second_share: float | None = None,
+    second_count: float | None = None,
+) -> Value:
+    axes = reduced_axes(x, first, second)
+    _require_average(x, first, first_share, first_count)
+    _require_average(x, second, second_share, second_count)
+    require_lined_up(x, axes, mean.output, divisor.output)
+    if power is not None and squared_mean is not None:
+        same = power.output.tensor.dims == squared_mean.output.tensor.dims
+        require(same, "the two moments have different shapes")
+    y = _normalized(_LAYER, x, axes, facts.number(epsilon, "epsilon", x.tensor.rank))
+    y = y if scale is None else y * scale
+    return y if bias is None else y + bias
+
+
+@fusion(
+    lambda x, epsilon, scale: _over_root(x, _spread(_average(_square(x), "power"), epsilon), scale)
+)
+def rms_norm(
+    x: Value,
+    epsilon: Value,
+    power: Node,
+    divisor: Node,
+    scale: Value | None = None,
+    power_share: float | None = None,
+    power_count: float | None = None,
+) -> Value:
+    axes = reduced_axes(x, power)
+    _require_average(x, power, power_share, power_count)
+    require_lined_up(x, axes, divisor.output)
+    y = _normalized(_RMS, x, axes, facts.number(epsilon, "epsilon", x.tensor.rank))
+    return y if scale is None else y * scale
+
+
+def _normalized(op_type: str, x: Value, axes: tuple[int, ...], epsilon: float) -> Value:
+    """The bare normalisation over any axes. Others than the last are moved there and back."""
+    facts.require_dtype(x, UP_TO_FLOAT32)
+    dims, dtype = x.tensor.dims, x.tensor.dtype
+    sizes = [dims[axis] for axis in axes]
+    if not all(isinstance(size, int) for size in sizes):
+        if op_type == _LAYER and axes == tuple(range(2, len(dims))) and isinstance(dims[1], int):
+            ones = np.ones(dims[1], dtype)
+            return op.InstanceNormalization(x, ones, np.zeros_like(ones), epsilon=epsilon)
+        sizes = [1]
+    ones = np.ones(np.array(sizes), dtype)
+    perm = [axis for axis in range(len(dims)) if axis not in axes] + list(axes)
+    if perm == sorted(perm):
+        return build(op_type, x, ones, axis=-len(axes), epsilon=epsilon)
+    y = build(op_type, op.Transpose(x, perm=perm), ones, axis=-len(axes), epsilon=epsilon)
+    return op.Transpose(y, perm=[perm.index(axis) for axis in range(len(perm))])
+
+
+def _is_all(value: Value | None, neutral: float) -> bool:
+    return value is None or (value.constant is not None and bool((value.constant == neutral).all()))
+
+
+def _is_bare(norm: Node) -> bool:
+    return _is_all(norm.input(1), 1) and _is_all(norm.input(2), 0)
+
+
+def _covers_instances(norm: Node) -> bool:
+    """Whether it takes its statistics over all but the first two axes."""
+    rank = norm.output.tensor.rank
+    return norm.op == _INSTANCE or (norm.op == _LAYER and rank > 2 and _axes(norm)[0] == 2)
+
+
+def _axes(norm: Node) -> Sequence[int]:
+    """The axes along which its scale and bias vary."""
+    if norm.op in (_INSTANCE, _GROUP):
+        return [1]
+    rank = norm.output.tensor.rank
+    return range(facts.axes_in([norm.attrs["axis"]], rank)[0], rank)
+
+
+def _any_norm(x: Pattern) -> Pattern:
+    norm = any_of([_LAYER, _RMS, _INSTANCE, _GROUP], x).named("norm")
+    return norm | like.Transpose(norm).named("moved")
+
+
+def _parameter(value: Value, norm: Node, moved: Node | None) -> Value | None:
+    """A value that broadcasts against the result, as a scale or bias of `norm`, if it can be."""
+    dims, axes = norm.output.tensor.dims, _axes(norm)
+    shape = tuple(dims[axis] for axis in axes)
+    if value.constant is None:
+        fits = moved is None and norm.op in (_LAYER, _RMS) and value.tensor.shape == shape
+        return value if fits and value.producer is None else None
+    if value.constant.ndim > len(dims) or not all(isinstance(size, int) for size in shape):
+        return None
+    if moved is None and value.constant.shape == shape and axes[-1] == len(dims) - 1:
+        return value
+    elements = value.constant.reshape(np.array(facts.aligned(value.constant.shape, len(dims))))
+    if moved is not None:
+        elements = elements.transpose(np.argsort(facts.permutation(moved)))
+    if not facts.varies_only_along(elements.shape, dims, axes):
+        return None
+    elements = elements.reshape([elements.shape[axis] for axis in axes])
+    return constant(np.ascontiguousarray(np.broadcast_to(elements, np.array(shape))), value.name)
+
+
+def _rebuilt(norm: Node, moved: Node | None, scale: Value | None, bias: Value | None) -> Value:
+    y = build(norm.op, norm.input(0), scale, bias, **norm.attrs)
+    return y if moved is None else op.Transpose(y, **moved.attrs)
+
+
+def _times(value: Value, factor: Value) -> Value:
+    return constant(_foldable(value) * _foldable(factor), value.name)
+
+
+def _foldable(value: Value) -> Array:
+    facts.require_dtype(value, facts.WIDE_FLOATS)
+    elements = facts.array(value, "a scale or bias")
+    require(np.isfinite(elements).all(), "a scale or bias is not finite")
+    return elements
+
+
+def _misfit(value: Value) -> None:
+    """Only a constant that fails to become a scale or a bias is worth a mention."""
+    if value.constant is not None:
+        raise Refusal("the constant does not follow the normalised axes")
+
+
+@fusion(lambda x, factor: _any_norm(x) * factor)
+def norm_scale(x: Value, factor: Value, norm: Node, moved: Node | None = None) -> Value | None:
+    scale, old_scale, bias = _parameter(factor, norm, moved), operand(norm, 1), norm.input(2)
+    if scale is None:
+        if moved is None and _is_bare(norm) and _covers_instances(norm):
+            gains = facts.along_axis(factor, x.tensor.dims, 1)
+            if gains is not None:
+                epsilon = norm.attrs["epsilon"]
+                return op.InstanceNormalization(x, gains, np.zeros_like(gains), epsilon=epsilon)
+        _misfit(factor)
+        return None
+    if _is_bare(norm):
+        return _rebuilt(norm, moved, scale, bias)
+    return _rebuilt(norm, moved, _times(old_scale, scale), bias and _times(bias, scale))
+
+
+@fusion(lambda x, addend: _any_norm(x) + addend)
+def norm_bias(addend: Value, norm: Node, moved: Node | None = None) -> Value | None:
+    if norm.op == _RMS:
+        return None
+    bias, old_bias = _parameter(addend, norm, moved), norm.input(2)
+    if bias is None:
+        _misfit(addend)
+        return None
+    if old_bias is not None and not _is_all(old_bias, 0):
+        bias = constant(_foldable(old_bias) + _foldable(bias), old_bias.name)
+    return _rebuilt(norm, moved, norm.input(1), bias)
+
+
+@fusion(lambda x: like.Reshape(any_of([_INSTANCE, _LAYER], like.Reshape(x)).named("norm")))
+def group_norm(x: Value, norm: Node, root: Node) -> Value | None:
+    dims: Sequence[Dim] = x.tensor.dims
+    if len(dims) < 3 or not _covers_instances(norm) or not _is_bare(norm):
+        return None
+    facts.require_dtype(x, UP_TO_FLOAT32)
+    batch, groups = norm.output.tensor.dims[:2]
+    channels, groups = facts.size(dims[1], "the channel count"), facts.size(groups, "a group count")
+    require(batch == dims[0] and groups and channels % groups == 0, "groups cut across channels")
+    require(root.output.tensor.dims == dims, "the result may not have the shape of the input")
+    ones = np.ones(channels, x.tensor.dtype)
+    epsilon = norm.attrs["epsilon"]
+    return op.GroupNormalization(x, ones, np.zeros_like(ones), num_groups=groups, epsilon=epsilon)
+
+
+@fusion(lambda x: like.Cast(any_of([_LAYER, _RMS], like.Cast(x), const("ones")).named("norm")))
+def norm_casts(x: Value, ones: Value, norm: Node, root: Node) -> Value | None:
+    """A bare normalisation computes in float32 anyway, so the Casts around it can go."""
+    narrow = x.tensor.dtype
+    if narrow != np.float16 or root.output.tensor.dtype != narrow or not _is_bare(norm):
+        return None
+    facts.require_dtype(ones, facts.FLOAT32)
+    return build(norm.op, x, facts.array(ones, "the scale").astype(narrow), **norm.attrs)
