@@ -8,7 +8,10 @@ from pyonnx.errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from pyonnx.ir import TensorType
 from pyonnx.session import InferenceSession
+from pyonnx.tools.optimize import optimize
+from pyonnx.tools.shapes import infer_shapes
 
 __all__ = [
     "Error",
@@ -17,6 +20,9 @@ __all__ = [
     "InputError",
     "ModelError",
     "OutOfMemoryError",
+    "TensorType",
     "UnsupportedError",
+    "infer_shapes",
+    "optimize",
 ]
 __version__ = "0.1.0"

@@ -156,7 +156,7 @@ def _reader(
     def read() -> tuple[Model, list[str]]:
         if start is not None:
             source.seek(start, os.SEEK_SET)  # type: ignore[union-attr]
-        model = read_model(source, mmap=mmap)
+        model = read_model(source, mmap=mmap, keep_unread=outputs is not None)
         declared = [port.name for port in model.inputs]
         if outputs is not None:
             select_outputs(model, outputs)

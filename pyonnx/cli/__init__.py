@@ -13,9 +13,9 @@ import warnings
 from collections.abc import Sequence
 
 import pyonnx
-from pyonnx.cli import profile, run
+from pyonnx.cli import optimize, profile, run
 
-_COMMANDS = (run, profile)
+_COMMANDS = (run, profile, optimize)
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # What shells report for SIGINT and SIGPIPE.
 
 

@@ -26,17 +26,20 @@ _MAX_MESSAGE_DEPTH = 3 * MAX_NESTING + 16  # A subgraph is in an attribute in a 
 _FIRST_IR_WITH_DEFAULTS = 4  # Before it, every initializer had to be listed as an input.
 
 
-def read_model(source: ModelSource, *, mmap: bool = True) -> Model:
+def read_model(source: ModelSource, *, mmap: bool = True, keep_unread: bool = False) -> Model:
     """The model as its file has it: each node keeps its opset, and may be of any operator.
 
     Weights are read-only views of the bytes given or, with `mmap`, of the files themselves, which
-    must then not be written to while the model is in use.
+    must then not be written to while the model is in use. With `keep_unread`, the values that
+    no node of the main graph reads become further outputs, instead of being dropped.
     """
     path = _path_of(source)
     try:
         message = _decode(source, path, mmap)
     except wire.TooDeep:
         raise too_deep() from None
+    if keep_unread:
+        _add_unread_outputs(message["graph"])
     try:
         return _model(message, ExternalData(path, mmap))
     except Error as error:
@@ -89,6 +92,14 @@ def _contents(source: ModelSource, mmap: bool) -> Buffer:
         "a model must be a path, bytes, a file opened in binary mode or an onnx.ModelProto, "
         f"not {type(source).__name__}"
     )
+
+
+def _add_unread_outputs(graph: Message) -> None:
+    nodes, outputs = graph.get("node", ()), graph.get("output", ())
+    read = {"", *(info.get("name") for info in outputs)}
+    read.update(name for node in nodes for name in node.get("input", ()))
+    unread = (name for node in nodes for name in node.get("output", ()) if name not in read)
+    graph["output"] = [*outputs, *({"name": name} for name in unread)]
 
 
 def _model(message: Message, external: ExternalData) -> Model:

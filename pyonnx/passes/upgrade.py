@@ -6,7 +6,7 @@ This is also where nodes are checked against their operators: what passes here c
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from pyonnx.errors import ModelError, UnsupportedError
 from pyonnx.ir import Graph, Model, Node, Value
@@ -16,14 +16,17 @@ NEWEST_IR_VERSION = 14
 _OBSOLETE_ATTRIBUTES = {"consumed_inputs"}  # A hint about memory, with no bearing on results.
 
 
-def upgrade(model: Model) -> None:
-    """Rewrite older and composite operators, and give every attribute its default."""
+def upgrade(model: Model, keep: Collection[str] = ()) -> None:
+    """Rewrite older and composite operators, and give every attribute its default.
+
+    Composite operators of the domains in `keep` are left whole, so the model can't be run.
+    """
     graphs = list(model.graph.walk())
     used = {(node.op, node.opset) for graph in graphs for node in graph.nodes}
     _refuse_unsupported(used)
     _warn_if_newer(model, used)
     for graph in reversed(graphs):  # Subgraphs first, as an expansion may move or copy them.
-        _upgrade_graph(graph)
+        _upgrade_graph(graph, keep)
 
 
 def _refuse_unsupported(used: Iterable[tuple[str, int | None]]) -> None:
@@ -61,10 +64,12 @@ def _is_newer(op: str, opset: int | None) -> bool:
     return opset is not None and opset > NEWEST_OPSETS.get(op.rpartition(".")[0], opset)
 
 
-def _upgrade_graph(graph: Graph) -> None:
+def _upgrade_graph(graph: Graph, keep: Collection[str]) -> None:
     expanded = False
     for node in graph.nodes:
         operator = OPERATORS[node.op]
+        if operator.composite and node.domain in keep:
+            continue
         expansion = operator.expansion(node.opset)
         try:
             _fit_inputs(node, expansion or operator.form)

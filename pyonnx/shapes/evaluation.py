@@ -17,7 +17,7 @@ MISFITS = (Error, ValueError, LookupError, TypeError, AttributeError, Arithmetic
 def evaluate(node: Node, inputs: Sequence[Array | None]) -> list[Array] | None:
     """The node's outputs, or None if it's impure, fails or gives anything but tensors."""
     operator = OPERATORS[node.op]
-    if not operator.pure:
+    if operator.composite or not operator.pure:
         return None
     try:
         with np.errstate(all="ignore"):

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pyonnx.errors import ModelError
-from pyonnx.ir import Graph, Node, TensorType, Type, Unknown
+from pyonnx.ir import Graph, Node, TensorType, Type, Unknown, Value, constant
 from pyonnx.ops import OPERATORS
+from pyonnx.ops.registry import Form
 from pyonnx.shapes.contents import with_contents
 from pyonnx.shapes.evaluation import MISFITS
 
@@ -45,7 +46,10 @@ def _output_types(node: Node, depth: int) -> list[Type]:
         _open_subgraphs(node)
         operands = node.operands
         attrs = attrs | {name: _Body(graph, depth + 1) for name, graph in subgraphs.items()}
-    rule = OPERATORS[node.op].shape_rule
+    operator = OPERATORS[node.op]
+    if operator.composite:
+        return _expanded_types(node, operator.form)
+    rule = operator.shape_rule
     if rule is None or (depth >= _MAX_DEPTH and attrs is not node.attrs):
         return [TensorType()] * len(node.outputs)
     inputs = [None if value is None else value.type for value in operands]
@@ -55,6 +59,18 @@ def _output_types(node: Node, depth: int) -> list[Type]:
         first = operands[0] if operands else None
         types = [TensorType(None if first is None else first.tensor.dtype)] * len(node.outputs)
     return with_contents(node, types) if attrs is node.attrs else types
+
+
+def _expanded_types(node: Node, expansion: Form) -> list[Type]:
+    """A composite that was kept whole is typed through a copy that is spelled out."""
+
+    def stand_in(value: Value) -> Value:
+        return Value(type=value.type) if value.constant is None else constant(value.constant)
+
+    inputs = [value and stand_in(value) for value in node.inputs]
+    outputs = [y or Value() for y in expansion.apply(inputs, node.attrs, len(node.outputs))]
+    infer_graph(Graph([], outputs))
+    return [value.type for value in outputs]
 
 
 def _open_subgraphs(node: Node) -> None:

@@ -1,0 +1,72 @@
+"""`pyonnx.optimize`: the pipeline, from a file to a file that any engine can run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pyonnx import formats
+from pyonnx.ir import Model, Port, TensorType, Value
+from pyonnx.ops.registry import MICROSOFT, NEWEST_OPSETS
+from pyonnx.passes.pipeline import run_pipeline
+from pyonnx.passes.report import Report
+from pyonnx.passes.upgrade import upgrade
+from pyonnx.tools.inputs import InputShapes, narrow_inputs
+
+if TYPE_CHECKING:
+    import onnx
+
+OPSET = 25
+
+
+def optimize(
+    model: formats.ModelSource, input_shapes: InputShapes | None = None
+) -> onnx.ModelProto:
+    """A smaller model that gives the same answers, with the same inputs, outputs and metadata.
+
+    It is standard ONNX at opset 25, but for vendor operators that the model came with. A model
+    keeps a later opset if it uses an operator that changed after 25.
+
+    Args:
+        model: A path, bytes, a binary file or an `onnx.ModelProto`, which is left as it is.
+        input_shapes: Sizes to fix, by input. The result accepts no others, and is often smaller.
+    """
+    loaded = formats.read_model(model)
+    optimize_in_place(loaded, input_shapes)
+    proto: onnx.ModelProto = formats.to_proto(loaded, loaded.opsets)
+    return proto
+
+
+def optimize_in_place(
+    model: Model, input_shapes: InputShapes | None, report: Report | None = None
+) -> None:
+    """Take a model from what its file has to what should be written, its opsets included."""
+    if input_shapes is not None:
+        narrow_inputs(model, input_shapes)
+    opset = _opset_needed(model)
+    upgrade(model, keep={MICROSOFT})
+    run_pipeline(model, portable=True, report=report)
+    model.opsets[""] = opset
+    model.outputs = list(map(_with_known_sizes, model.outputs, model.graph.outputs))
+
+
+def _opset_needed(model: Model) -> int:
+    import onnx.defs
+
+    used = {(n.op, n.opset or 0) for g in model.graph.walk() for n in g.nodes if not n.domain}
+    versions = [
+        onnx.defs.get_schema(op, min(opset, NEWEST_OPSETS[""])).since_version
+        for op, opset in used
+        if opset > OPSET and onnx.defs.has(op, opset)
+    ]
+    return max([OPSET, *versions])
+
+
+def _with_known_sizes(port: Port, value: Value) -> Port:
+    """An output's declaration, with numbers for the named sizes that turn out to be fixed."""
+    inferred = value.tensor.shape
+    if not isinstance(port.type, TensorType) or port.type.shape is None or inferred is None:
+        return port
+    if len(inferred) != port.type.rank:
+        return port
+    sizes = (new if isinstance(new, int) else old for old, new in zip(port.type.shape, inferred))
+    return Port(port.name, port.type.with_shape(*sizes), port.doc)
