@@ -72,7 +72,7 @@ def within_window(positions: Array, keys: Array, left: int, right: int) -> Array
 
 
 def attention_weights(scores: Array, sink: Array | float = -np.inf) -> Array:
-    """Softmax over the keys and over a `sink` score that has no value. A row of -inf gives zeros."""
+    """Softmax over the keys and a `sink` score that has no value. A row of -inf gives zeros."""
     peak = np.maximum(scores.max(axis=-1, keepdims=True, initial=-np.inf), sink)
     peak[np.isneginf(peak)] = 0
     weights = np.exp(scores - peak)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyonnx.ir import Value
-from pyonnx.ops.builder import build, op
+from pyonnx.ops.builder import op
 from pyonnx.ops.common import check_choice
 from pyonnx.ops.registry import MICROSOFT, composite
 
@@ -86,7 +86,7 @@ def fused_conv(
         raise ValueError(f"{activation} needs {len(names)} activation_params")
     if activation == "Clip":
         return op.Clip(y, *(op.CastLike(np.float32(bound), y) for bound in activation_params))
-    return build(activation, y, **dict(zip(names, activation_params)))
+    return getattr(op, activation)(y, **dict(zip(names, activation_params)))
 
 
 @composite("FusedGemm", domain=MICROSOFT)
@@ -106,4 +106,4 @@ def fused_gemm(
         return y
     given = {"alpha": activation_alpha, "beta": activation_beta, "gamma": activation_gamma}
     names = [name for name in _parameter_names(activation) if given.get(name) is not None]
-    return build(activation, y, **{name: given[name] for name in names})
+    return getattr(op, activation)(y, **{name: given[name] for name in names})

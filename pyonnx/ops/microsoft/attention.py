@@ -60,6 +60,17 @@ def _visible_keys(mask: Value, batch: Value, total: Value) -> Value:
     return op.And(op.Less(keys, ends), op.GreaterOrEqual(keys, starts))
 
 
+def _earlier_keys(length: Value, cached: Value, total: Value) -> Value:
+    """A causal mask. Unlike in the standard one, the last query sees all keys, however many."""
+    queries = op.Unsqueeze(op.Range(0, op.Squeeze(length), 1), [1])
+    limits = op.Where(op.Equal(queries, length - 1), total, queries + cached)
+    return op.LessOrEqual(op.Range(0, op.Squeeze(total), 1), limits)
+
+
+def _as_bias(visible: Value, penalty: float, like: Value) -> Value:
+    return op.Where(visible, *(op.CastLike(np.float32(x), like) for x in (0, penalty)))
+
+
 def _attend(
     q: Value,
     k: Value,
@@ -84,9 +95,11 @@ def _attend(
         past = [op.Slice(buffer, [0], used, [2]) for buffer in buffers]
     total = _size(k, 2) + _size(past[0], 2) if past else _size(k, 2)
     if mask is not None:
-        shown, hidden = (op.CastLike(np.float32(x), q) for x in (0, mask_filter_value))
-        bias = plus(op.Where(_visible_keys(mask, _size(q, 0), total), shown, hidden), bias)
-    attrs = {"is_causal": causal, "scale": scale or None}
+        bias = plus(_as_bias(_visible_keys(mask, _size(q, 0), total), mask_filter_value, q), bias)
+    if causal:
+        earlier = _earlier_keys(_size(q, 2), total - _size(k, 2), total)
+        bias = plus(_as_bias(earlier, -np.inf, q), bias)
+    attrs = {"scale": scale or None}
     if n_outputs > 3:
         attrs["qk_matmul_output_mode"] = _BEFORE_SOFTMAX
     y, *rest = op.Attention(q, k, v, bias, *past, n_outputs=n_outputs, **attrs)

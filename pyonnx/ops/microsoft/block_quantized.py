@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from pyonnx.ir import Array, TensorType
@@ -118,26 +120,26 @@ def gather_block_quantized(
     wanted[wanted < 0] += shape[axis]
     found = (wanted >= 0) & (wanted < shape[axis])
     wanted = wanted[found]
-
-    def gathered(x: Array, rows: Array) -> Array:
-        return x[(*[slice(None)] * axis, rows)]
+    leading: tuple[Any, ...] = (slice(None),) * axis
 
     def for_each_code(parameter: Array, packed: bool = False) -> Array:
-        parameter = gathered(parameter, wanted // block_size if axis == block_axis else wanted)
+        parameter = parameter[(*leading, wanted // block_size if axis == block_axis else wanted)]
         if packed:
             parameter = unpack_bits(parameter, bits)[..., : blocks[-1]]
         if axis == block_axis:
             return parameter
         return parameter.take(np.arange(shape[block_axis]) // block_size, block_axis)
 
-    codes = unpack_bits(gathered(data, wanted), bits) if is_packed else gathered(data, wanted)
+    codes = data[(*leading, wanted)]
+    if is_packed:
+        codes = unpack_bits(codes, bits)
     if zero_points is None:
         offsets = np.array(1 << (bits - 1) if is_packed else 0)
     else:
         offsets = for_each_code(zero_points, is_packed and bits < 8)
     y = np.zeros((*shape[:axis], indices.size, *shape[axis + 1 :]), scales.dtype)
     steps = widen(for_each_code(np.broadcast_to(scales, blocks)))
-    y[(*[slice(None)] * axis, found)] = centred(codes, offsets) * steps
+    y[(*leading, found)] = centred(codes, offsets) * steps
     return y.reshape((*shape[:axis], *indices.shape, *shape[axis + 1 :]))
 
 

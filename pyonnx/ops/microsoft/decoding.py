@@ -69,7 +69,7 @@ def _normalized(x: Array, weight: Array | None, epsilon: float) -> Array:
 
 
 def _evicted(tokens: int, capacity: int, window: int) -> int:
-    """How many of `tokens` a cache has dropped: when full, it drops all that the window has left."""
+    """How many of `tokens` a cache has dropped. When it overflows, it keeps only the window."""
     stride = capacity - window + 1
     return max(-(-(tokens - capacity) // stride), 0) * stride
 
