@@ -41,6 +41,12 @@ def node_model(op_type, *inputs, opset=23, n_outputs=1, constant=(), domain="", 
     return make_model([node], feeds, outputs, constants, opset), feeds
 
 
+def parse_model(text, opsets=None, ir_version=10):
+    """A model from a graph, and any functions, in ONNX's text syntax."""
+    imports = ", ".join(f'"{domain}": {v}' for domain, v in (opsets or {"": 18}).items())
+    return onnx.parser.parse_model(f"<ir_version: {ir_version}, opset_import: [{imports}]> {text}")
+
+
 def run(model, feeds, **options):
     return pyonnx.InferenceSession(model, **options).run(None, feeds)
 

@@ -13,9 +13,9 @@ import warnings
 from collections.abc import Sequence
 
 import pyonnx
-from pyonnx.cli import optimize, profile, run
+from pyonnx.cli import optimize, profile, run, verify
 
-_COMMANDS = (run, profile, optimize)
+_COMMANDS = (run, profile, optimize, verify)
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # What shells report for SIGINT and SIGPIPE.
 
 

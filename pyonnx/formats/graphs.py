@@ -197,7 +197,7 @@ class GraphReader:
         if domain:
             op = f"{domain}.{op}"
         elif op == "Constant":
-            return [constant(constant_array(attrs), scope.prefix + name) for name in names[:1]]
+            return [constant(constant_array(attrs), scope.prefix + names[0])] if names else []
         elif domain not in scope.opsets:
             raise ModelError("no opset of ai.onnx is imported; the file may be incomplete")
 

@@ -23,6 +23,7 @@ ModelSource: TypeAlias = (
 )
 
 _MAX_MESSAGE_DEPTH = 3 * MAX_NESTING + 16  # A subgraph is in an attribute in a node in a graph.
+_FIRST_BYTE = 0x08  # The tag of `ir_version`.
 _FIRST_IR_WITH_DEFAULTS = 4  # Before it, every initializer had to be listed as an input.
 
 
@@ -69,10 +70,10 @@ def _decode(source: ModelSource, path: str | None, mmap: bool) -> Message:
         if "graph" in message:
             return message
         fault = "is incomplete or not an ONNX model: it has no graph"
-    except wire.Truncated:
-        fault = f"is truncated after {len(contents):,} bytes; copy or download it again"
-    except wire.Malformed:
+    except wire.Malformed as error:
         fault = "is damaged, or is not an ONNX model"
+        if isinstance(error, wire.Truncated) and contents[0] == _FIRST_BYTE:
+            fault = f"is truncated after {len(contents):,} bytes; copy or download it again"
     if lookalike := identify(contents):
         fault = f"is not an ONNX model: it is {lookalike}"
     raise ModelError(f"{subject} {fault}")

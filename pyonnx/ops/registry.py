@@ -41,6 +41,12 @@ NEWEST_OPSETS = {"": 29, ML: 5, PREVIEW: 1, TRAINING: 1, MICROSOFT: 1}
 
 _VARIADIC = 0x04  # Flags of a code object, which is much quicker to read than `inspect`.
 _ANY_KEYWORD = 0x08
+_ATTRIBUTE_TYPES: dict[str, type] = {
+    "int": int,
+    "float": float,
+    "str": str,
+    **dict.fromkeys(("tuple", "Sequence", "Ints", "Floats"), tuple),
+}
 
 
 class Form:
@@ -61,6 +67,18 @@ class Form:
             for name, default in (function.__kwdefaults__ or {}).items()
             if name != "n_outputs"
         }
+
+    def requires_input(self, index: int) -> bool:
+        """Whether the annotation of this input rules out None."""
+        code = self.function.__code__
+        variadic = code.co_argcount + code.co_kwonlyargcount
+        name = code.co_varnames[index if index < code.co_argcount else variadic]
+        return self.function.__annotations__.get(name) in ("Array", "Value", "list[Array]")
+
+    def attribute_type(self, name: str) -> type:
+        """What the annotation of this attribute asks for: int, float, str, tuple or any object."""
+        annotation = str(self.function.__annotations__.get(name))
+        return _ATTRIBUTE_TYPES.get(annotation.removesuffix(" | None").partition("[")[0], object)
 
     def keywords(self, attrs: Mapping[str, Any], n_outputs: int) -> dict[str, Any]:
         """Those of a node's attributes that the function takes."""

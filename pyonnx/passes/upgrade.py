@@ -79,7 +79,7 @@ def _upgrade_graph(graph: Graph, keep: Collection[str]) -> None:
                 expanded = True
         except NotImplementedError as error:
             raise UnsupportedError(f"{node.describe()} is not supported: {error}") from error
-        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise ModelError(f"{node.describe()} is invalid: {error}") from error
         node.opset = None
     if expanded:
@@ -99,9 +99,10 @@ def _fit_inputs(node: Node, form: Form) -> None:
     if form.max_inputs is not None and len(inputs) > form.max_inputs:
         raise ValueError(f"it has {len(inputs)} inputs, but takes at most {form.max_inputs}")
     inputs += [None] * (form.min_inputs - len(inputs))
-    for name, value in zip(form.input_names, inputs):
-        if value is None and form.function.__annotations__.get(name) in ("Array", "Value"):
-            raise ValueError(f"its input {name!r} is required")
+    for index, value in enumerate(inputs):
+        if value is None and form.requires_input(index):
+            name = f" ({form.input_names[index]})" if index < len(form.input_names) else ""
+            raise ValueError(f"its input {index}{name} is required")
     node.set_inputs(inputs)
 
 
@@ -119,6 +120,11 @@ def _fit_attributes(node: Node, form: Form) -> None:
                     f"it has an unknown attribute {name!r}; the operator's are: {known}"
                 )
             del attrs[name]
+    for name, attr in attrs.items():
+        kind = form.attribute_type(name)
+        if not isinstance(attr, kind) and not (kind is float and isinstance(attr, int)):
+            expected = "list" if kind is tuple else kind.__name__
+            raise ValueError(f"its attribute {name!r} must be of type {expected}, not {attr!r:.40}")
     for name, default in form.defaults.items():  # Added last: the order of subgraphs matters.
         attrs.setdefault(name, default)
     if missing := form.attributes.difference(attrs):
