@@ -1,4 +1,4 @@
-"""What the kernels that read between pixels share. blend.h has the inner loop's contract."""
+"""What the kernels that read between pixels share. blend.h has the inner loops' contracts."""
 
 from libc.stdint cimport int64_t
 
@@ -14,6 +14,7 @@ cdef extern from "blend.h" nogil:
         int64_t width
 
     void blend(float* y, const float* x, Taps taps, int64_t channels, bint maximum)
+    void double_floats(float* y, const float* x, int64_t n)
 
 cdef enum:  # Filters. Each is also how many cells it blends on one axis.
     NEAREST = 1

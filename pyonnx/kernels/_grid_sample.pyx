@@ -1,5 +1,6 @@
 """GridSample on images. The taps of a run of points are found once, and serve every channel."""
 
+from cython cimport final
 from cython.parallel cimport prange, threadid
 from libc.math cimport fabs, fmodf
 from libc.stdint cimport int64_t
@@ -37,6 +38,7 @@ cdef struct AxisTaps:
     float weights[4]
 
 
+@final
 cdef class GridSample(Step):
     cdef int filter
     cdef Padding padding

@@ -4,6 +4,7 @@ A pass resamples one axis, the columns, and with it the axis just outside, the r
 changes too. Each input row is resampled once, into a small ring from which output rows are blended.
 """
 
+from cython cimport final
 from cython.parallel cimport prange, threadid
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
@@ -17,6 +18,7 @@ from pyonnx.kernels._blend cimport (
     blend,
     clamp,
     cubic_weight,
+    double_floats,
     filter_named,
     round_down,
     some_taps,
@@ -62,7 +64,7 @@ cdef enum Rounding:
     CEIL
 
 cdef enum:
-    BLOCK = 4096  # Floats of an output row in one task.
+    BLOCK = 4096  # Floats of an output row in one task. Even, so that no doubled pair is split.
     BAND = 32  # Output rows in one task.
 
 TRANSFORMS = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
@@ -80,10 +82,12 @@ cdef struct Pass:
     int64_t height, width, channels
     Taps rows  # Their offsets are row numbers.
     Taps columns
+    bint doubles  # The columns are single floats, and each is taken twice.
     int64_t block  # Columns in one task.
     int64_t slot  # Floats in one row of the ring.
 
 
+@final
 cdef class Resize(Step):
     cdef int filter
     cdef Transform transform
@@ -250,6 +254,14 @@ cdef void scale_axis(Axis* axis, float scale) noexcept nogil:
         axis.resized = <int64_t>(size if round_down(scale * 16) == scale * 16 else <float>size)
 
 
+cdef bint doubles(Taps taps) noexcept nogil:
+    cdef int64_t i
+    for i in range(taps.points):
+        if taps.offsets[i] != i // 2:
+            return False
+    return taps.width == 1
+
+
 cdef bint run_pass(Call* call, Pass* plan, int64_t planes) noexcept nogil:
     cdef double floats = <double>planes * plan.rows.points * plan.columns.points * plan.channels
     cdef int threads = threads_for(call, floats * 0.2 * plan.columns.width)
@@ -257,6 +269,7 @@ cdef bint run_pass(Call* call, Pass* plan, int64_t planes) noexcept nogil:
     cdef int64_t depth = plan.rows.width, stride = whole_lines(depth)
     cdef float* rings
     cdef int64_t* ledgers
+    plan.doubles = doubles(plan.columns)
     plan.block = min(ceil_div(BLOCK, plan.channels), plan.columns.points)
     plan.slot = whole_lines(plan.block * plan.channels) if depth > 1 else 0
     blocks = ceil_div(plan.columns.points, plan.block)
@@ -289,24 +302,26 @@ cdef void resize_tile(const Pass* plan, int64_t plane, int64_t top, int64_t left
                 slot = row % depth
                 if ledger[slot] != row:
                     ledger[slot] = row
-                    resize_row(ring + slot * plan.slot, x + row * x_row, columns, plan.channels)
+                    resize_row(plan, ring + slot * plan.slot, x + row * x_row, columns)
                 slots.offsets[k] = slot * plan.slot
             slots.weights = plan.rows.weights + i * depth
             blend(y, ring, slots, floats, False)
         elif i > top and plan.rows.offsets[i] == plan.rows.offsets[i - 1]:
             memcpy(y, y - y_row, floats * sizeof(float))
         else:
-            resize_row(y, x + plan.rows.offsets[i] * x_row, columns, plan.channels)
+            resize_row(plan, y, x + plan.rows.offsets[i] * x_row, columns)
         y += y_row
 
 
-cdef void resize_row(float* y, const float* x, Taps taps, int64_t channels) noexcept nogil:
-    cdef int64_t i
+cdef void resize_row(const Pass* plan, float* y, const float* x, Taps taps) noexcept nogil:
+    cdef int64_t i, channels = plan.channels
     if taps.width > 1:
         blend(y, x, taps, channels, False)
     elif channels > 1:
         for i in range(taps.points):
             memcpy(y + i * channels, x + taps.offsets[i], channels * sizeof(float))
+    elif plan.doubles:
+        double_floats(y, x + taps.offsets[0], taps.points)
     else:
         for i in range(taps.points):
             y[i] = x[taps.offsets[i]]

@@ -1,5 +1,6 @@
 """RoiAlign. A bin is one weighted sum, or maximum, of the pixels under its samples."""
 
+from cython cimport final
 from cython.parallel cimport prange, threadid
 from libc.math cimport fabs
 from libc.stdint cimport int64_t
@@ -44,6 +45,7 @@ cdef struct AxisTaps:
     int64_t count
 
 
+@final
 cdef class RoiAlign(Step):
     cdef bint maximum, half_pixel
     cdef int64_t height, width, ratio

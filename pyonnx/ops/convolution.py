@@ -80,9 +80,9 @@ def _patches(x: Array, windows: Sequence[Window]) -> Array:
     """A view [N, C, *kernel, *stops] of the zero-padded input."""
     padded = np.pad(x, [(0, 0), (0, 0), *((w.before, w.after) for w in windows)])
     spatial = tuple(range(2, x.ndim))
-    view = sliding_window_view(padded, tuple(w.extent for w in windows), spatial)  # type: ignore[call-overload]
-    steps = [w.stride for w in windows] + [w.dilation for w in windows]
-    view = view[(..., *(slice(None, None, step) for step in steps))]
+    view = sliding_window_view(padded, tuple(w.extent for w in windows), spatial)
+    steps = [1, 1, *(w.stride for w in windows), *(w.dilation for w in windows)]
+    view = view[tuple(slice(None, None, step) for step in steps)]
     return np.moveaxis(view, spatial, range(-len(windows), 0))
 
 
@@ -96,7 +96,7 @@ def convolve(x: Array, w: Array, *, group: int = 1, **attrs: Any) -> Array:
     filters = w.reshape(group, len(w) // group, -1)
     rows = max(_BAND_ELEMENTS * y.shape[2] // patches.size, 1)
     for start in range(0, y.shape[2], rows):
-        band = (..., slice(start, start + rows), *[slice(None)] * (x.ndim - 3))
+        band: Any = (..., slice(start, start + rows), *[slice(None)] * (x.ndim - 3))
         columns = patches[band].reshape(len(x), group, filters.shape[2], -1)
         y[band] = matmul(filters, np.ascontiguousarray(columns)).reshape(y[band].shape)
     return y
@@ -259,6 +259,6 @@ def causal_conv_with_state(
 def _(
     x: TensorType, w: TensorType, *_: TensorType | None, dilation: int
 ) -> tuple[TensorType, TensorType]:
-    (batch, channels, length), (_, _, kernel) = _of_equal_rank(x, w)
+    (batch, channels, length), (_filters, _one, kernel) = _of_equal_rank(x, w)
     state = x.with_shape(batch, channels, (kernel - 1) * dilation)
     return x.with_shape(batch, channels, length), state

@@ -64,7 +64,7 @@ def blend(x: Array, axes: Sequence[Taps]) -> Array:
     y = np.zeros((batch, axes[0].cells.shape[1], channels), x.dtype)
     for corner in itertools.product(*choices):
         cells, weights = zip(*corner)
-        y += bordered[(images, *cells)] * math.prod(weights)[..., None]
+        y += bordered[(images, *cells)] * np.prod(weights, axis=0)[..., None]
     return y.swapaxes(1, 2)
 
 

@@ -40,6 +40,7 @@ def test_resize(seed):
         ((2, 37, 40, 70), (1, 1, 2, 2)),
         ((1, 3, 150, 90), (1, 1, 0.45, 1.3)),
         ((1, 2, 40), (1, 1, 300)),
+        ((1, 1, 2501), (1, 1, 2)),
     ],
 )
 def test_resize_across_tiles(mode, layout, shape, scales):

@@ -1,9 +1,10 @@
+import ml_dtypes
 import numpy as np
 import pytest
 
 import pyonnx
 from tests.ops.spatial import Dice, apply, assert_agrees, run_reference
-from tests.support import sample
+from tests.support import assert_same, sample
 
 TRANSFORMS = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
 NOTHING = np.empty(0, np.float32)
@@ -112,3 +113,11 @@ def test_integers_round_and_saturate():
 def test_misfits(target, attrs, message):
     with pytest.raises(pyonnx.Error, match=message):
         apply("Resize", sample(2, 3), None, *target, **attrs)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_narrow_floats_are_rounded_once(mode, dtype):
+    x = sample(3, 4, dtype=dtype)
+    wide = apply("Resize", x.astype(np.float32), None, scales(2, 2), mode=mode)
+    assert_same([apply("Resize", x, None, scales(2, 2), mode=mode)], [wide.astype(dtype)], 0, 0)
