@@ -116,7 +116,8 @@ def _eye_dtype(like: DType | None, code: int | None) -> DType | None:
 def eye_like(x: Array, *, dtype: int | None = None, k: int = 0) -> Array:
     if x.ndim != 2:
         raise ValueError(f"the input must be a matrix, but has rank {x.ndim}")
-    return np.eye(*x.shape, k=k, dtype=_eye_dtype(x.dtype, dtype))
+    rows, columns = x.shape
+    return np.eye(rows, columns, k, dtype=_eye_dtype(x.dtype, dtype))
 
 
 @eye_like.shape

@@ -91,12 +91,13 @@ def _scatter(x: Array, index: tuple[Array, ...], updates: Array, reduction: str)
     check_same_dtype(x, updates)
     if reduction == "none":
         y = x.copy()
-        y[index] = updates
+        y[index] = np.ascontiguousarray(updates)  # Of twin indices, the last then wins.
         return y
     if reduction == "mean":
         return narrow(_scatter_mean(numbers(x), index, updates), x)
     y = x.astype(accumulator(x) if reduction in ("add", "mul") else x.dtype, order="C")
-    _REDUCTIONS[reduction].at(y, index, narrow(updates, y))
+    targets = np.arange(x.size).reshape(x.shape)[index]  # `at` is quick only on vectors.
+    _REDUCTIONS[reduction].at(y.ravel(), targets.ravel(), narrow(updates, y).ravel())
     return narrow(y, x)
 
 

@@ -55,7 +55,7 @@ def checked_indices(indices: Array, size: int) -> Array:
         for index in (int(indices.min()), int(indices.max())):
             if not -size <= index < size:
                 raise IndexError(f"index {index} is out of range for an axis of size {size}")
-    return indices.astype(np.intp, copy=False)
+    return indices.astype(np.intp, order="C", copy=False)
 
 
 def check_same_dtype(*arrays: Array | None) -> None:

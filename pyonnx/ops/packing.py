@@ -13,7 +13,7 @@ from pyonnx.ops.operands import check_sizes, replaced, scalar, symbolic_count
 from pyonnx.ops.registry import operator
 
 _CODE = np.dtype(np.uint8)
-_WORDS = (_CODE, np.dtype(np.uint32))
+_WORDS: tuple[DType, ...] = (_CODE, np.dtype(np.uint32))
 
 
 class _Grouping(NamedTuple):

@@ -42,7 +42,7 @@ def _pad(x: Array, margins: Sequence[tuple[int, int]], mode: Any, fill: Array) -
     """Negative margins crop first, so what they remove is never reflected or wrapped."""
     shape = _padded(x.shape, margins)
     crop = (slice(max(-a, 0), max(size + min(b, 0), 0)) for size, (a, b) in zip(x.shape, margins))
-    kept = x[(*crop, ...)]
+    kept = x[tuple(crop) or ...]
     widths = [(max(before, 0), max(after, 0)) for before, after in margins]
     if list(kept.shape) == shape:
         return kept

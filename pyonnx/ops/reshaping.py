@@ -75,19 +75,35 @@ def reshape(x: Array, shape: Array, *, allowzero: int = 0) -> Array:
     return x.reshape(_reshaped(x.shape, integers(shape, "shape"), allowzero))
 
 
-def _is_literal(entry: Dim, index: int, x: TensorType, allowzero: int) -> bool:
+def _is_literal(target: Sequence[Dim], index: int, x: TensorType, allowzero: int) -> bool:
     """Whether a symbolic entry of a new shape is the size itself, and not a 0 or a -1 in disguise.
 
-    A factor of the input's size counts as literal. It is 0 only when the input is empty, and then
-    so is the output, whichever axis is copied.
+    A 0 that copies an empty axis is as good as literal. So is a factor of the input's size, as a 0
+    that copies anything else then fails, unless a -1 or a second 0 makes the output empty anyway.
+    That second 0 is overlooked: else nothing would be known after [b*s, 8] became [b, s, 8].
     """
-    if is_nonnegative(entry if allowzero else entry - 1):
-        return True
+    entry = target[index]
     if x.shape is None:
-        return False
-    if entry in x.shape[index : index + 1] or (index >= x.rank and is_nonnegative(entry)):
+        return is_nonnegative(entry if allowzero else entry - 1)
+    if entry in x.shape[index : index + 1]:
         return True
-    return x.size != 0 and x.size // entry * entry == x.size
+    if not is_nonnegative(entry) and not _is_run_of(x.shape, entry):
+        return False
+    if allowzero or index >= x.rank or is_nonnegative(entry - 1):
+        return True
+    fixed = product(size for size in x.shape if isinstance(size, int) and size)
+    if _divides(entry, x.shape[index] * fixed):
+        return True
+    return -1 not in target and x.size != 0 and _divides(entry, x.size)
+
+
+def _is_run_of(dims: Sequence[Dim], size: Dim) -> bool:
+    """Whether `size` is the product of some neighbouring axes, and so not negative."""
+    return any(size == product(dims[i:j]) for j in range(len(dims) + 1) for i in range(j))
+
+
+def _divides(factor: Dim, size: Dim) -> bool:
+    return size // factor * factor == size
 
 
 @reshape.shape
@@ -96,7 +112,7 @@ def _(x: TensorType, shape: TensorType, *, allowzero: int) -> TensorType:
     doubtful = [
         i
         for i, entry in enumerate(target)
-        if not isinstance(entry, int) and not _is_literal(entry, i, x, allowzero)
+        if not isinstance(entry, int) and not _is_literal(target, i, x, allowzero)
     ]
     for i in doubtful:
         target[i] = unknown()

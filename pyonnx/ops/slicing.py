@@ -155,7 +155,7 @@ def slice_of(
     index = [slice(None)] * x.ndim
     for start, end, axis, step in zip(*lists):
         index[axis] = _python_slice(x.shape[axis], start, end, step)
-    return x[(*index, ...)]
+    return x[tuple(index) or ...]
 
 
 def _position(bound: Dim, size: Dim, lowest: int, highest: Dim) -> Dim:
