@@ -81,7 +81,7 @@ def _part_lengths(
     return [length] * (count - 1) + [last]
 
 
-@operator("Split")
+@operator("Split", since=2)
 def split(
     x: Array,
     lengths: Array | None = None,
