@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pyonnx.ir import Array, Dim, TensorType, Type, Value
-from pyonnx.ir.symbolic import is_nonnegative, product, unknown
+from pyonnx.ir.symbolic import broadcast, is_nonnegative, product, unknown
 from pyonnx.ops.builder import op
 from pyonnx.ops.common import broadcast_dims, normal_axes
 from pyonnx.ops.operands import INT64, check_sizes, integers, known_length, sizes, symbolic_sizes
@@ -91,8 +91,11 @@ def _is_literal(target: Sequence[Dim], index: int, x: TensorType, allowzero: int
         return False
     if allowzero or index >= x.rank or is_nonnegative(entry - 1):
         return True
+    copied = x.shape[index]
+    if not isinstance(copied, int) and broadcast(copied, entry) == copied:
+        return True
     fixed = product(size for size in x.shape if isinstance(size, int) and size)
-    if _divides(entry, x.shape[index] * fixed):
+    if _divides(entry, copied * fixed):
         return True
     return -1 not in target and x.size != 0 and _divides(entry, x.size)
 

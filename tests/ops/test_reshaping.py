@@ -5,7 +5,7 @@ import pytest
 from hypothesis import strategies as st
 
 from pyonnx.ir import TensorType
-from pyonnx.ir.symbolic import evaluate, symbol, unknown
+from pyonnx.ir.symbolic import broadcast, evaluate, symbol, unknown
 from pyonnx.ops.reshaping import reshape
 from tests.ops.movement import (
     check,
@@ -48,7 +48,7 @@ def test_reshape_of_empty_tensors():
         ((B, S, 384), (0, 0, 12, -1), (B, S, 12, 32)),
         ((B, S, 384), (B, S, -1, 32), (B, S, 12, 32)),
         ((B * S, 384), (B, S, 384), (B, S, 384)),
-        ((B, 12, S, 32), (-1, S, 32), (12 * B, S, 32)),
+        ((broadcast(B, N), S), (B, S), (B, S)),
         ((B, 6), (N - 1, 3), (2 * B, 3)),
     ],
 )
@@ -69,6 +69,13 @@ def test_a_symbolic_entry_may_turn_out_to_be_special(target):
         runs += 1
         assert all(evaluate(dim, sizes) in (None, size) for dim, size in zip(dims, y.shape))
     assert runs
+
+
+def test_an_empty_axis_beside_a_minus_one_copies_another():
+    dims = inferred_dims("Reshape", floats(2, 12, S, 32), holding(-1, S, 32))
+    y = reshape(counting(2, 12, 0, 32), ints(-1, 0, 32))
+    assert y.shape == (0, 12, 32)
+    assert all(evaluate(dim, {"S": 0}) in (None, size) for dim, size in zip(dims, y.shape))
 
 
 @pytest.mark.parametrize("op", ["Reshape", "Expand"])
