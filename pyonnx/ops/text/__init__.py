@@ -1,0 +1,1 @@
+"""Operators on strings, which are `str` objects in object arrays."""

@@ -1,0 +1,156 @@
+"""Joining, matching, normalising and splitting strings."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from pyonnx.ir import Array, TensorType, symbolic
+from pyonnx.ops.common import broadcast_type, check_choice
+from pyonnx.ops.registry import MICROSOFT, operator
+from pyonnx.ops.text.patterns import compiled, longest_matches
+
+
+def texts_of(x: Array) -> list[str]:
+    if x.dtype != object:
+        raise TypeError(f"strings are needed, not {x.dtype}")
+    return x.ravel().tolist()
+
+
+def _padded(rows: Sequence[Sequence[str]], shape: tuple[int, ...], padding: str) -> Array:
+    """A row for each element of `shape`, along a new last axis."""
+    width = max(map(len, rows), default=0)
+    table = np.full((len(rows), width), padding, object)
+    for line, row in zip(table, rows):
+        line[: len(row)] = row
+    return table.reshape(*shape, width)
+
+
+def _padded_type(x: TensorType) -> TensorType:
+    return TensorType(x.dtype) if x.shape is None else x.with_shape(*x.shape, symbolic.unknown())
+
+
+@operator("StringConcat")
+def string_concat(x: Array, y: Array) -> Array:
+    if not x.dtype == y.dtype == object:
+        raise TypeError("strings are needed")
+    return np.asarray(x + y, object)
+
+
+string_concat.shape(broadcast_type)
+
+
+@operator("RegexFullMatch")
+def regex_full_match(x: Array, *, pattern: str = "") -> Array:
+    matches = map(compiled(pattern).fullmatch, texts_of(x))
+    return np.fromiter(map(bool, matches), bool).reshape(x.shape)
+
+
+@regex_full_match.shape
+def _(x: TensorType) -> TensorType:
+    return x.with_dtype(bool)
+
+
+@operator("StringSplit")
+def string_split(
+    x: Array, *, delimiter: str = "", maxsplit: int | None = None
+) -> tuple[Array, Array]:
+    limit = -1 if maxsplit is None else maxsplit
+    rows = [
+        (text if delimiter else text.strip()).split(delimiter or None, limit)
+        for text in texts_of(x)
+    ]
+    return _padded(rows, x.shape, ""), np.fromiter(map(len, rows), np.int64).reshape(x.shape)
+
+
+@string_split.shape
+def _(x: TensorType) -> tuple[TensorType, TensorType]:
+    return _padded_type(x), x.with_dtype(np.int64)
+
+
+def _recase(text: str, change: Callable[[str], str], ascii_only: bool) -> str:
+    """Change case a character at a time, as a C locale does: ß has no capital there."""
+    if text.isascii():
+        return change(text)
+
+    def recased(character: str) -> str:
+        if ascii_only and not character.isascii():
+            return character
+        changed = change(character)
+        return changed[0] if change is str.lower or len(changed) == 1 else character
+
+    return text.translate({ord(character): recased(character) for character in set(text)})
+
+
+@operator("StringNormalizer")
+def string_normalizer(
+    x: Array,
+    *,
+    case_change_action: str = "NONE",
+    is_case_sensitive: int = 0,
+    locale: str = "",
+    stopwords: tuple[str, ...] = (),
+) -> Array:
+    check_choice("case_change_action", case_change_action, "LOWER", "UPPER", "NONE")
+    if x.shape[:-1] not in ((), (1,)) or x.ndim == 0:
+        raise ValueError("the input's shape must be [C] or [1, C]")
+    recase = functools.partial(_recase, ascii_only=locale in ("C", "POSIX"))
+    texts = texts_of(x)
+    if stopwords and texts:
+        fold = str if is_case_sensitive else functools.partial(recase, change=str.lower)
+        unwanted = set(map(fold, stopwords))
+        texts = [text for text in texts if fold(text) not in unwanted] or [""]
+    if case_change_action != "NONE":
+        change = str.lower if case_change_action == "LOWER" else str.upper
+        texts = [recase(text, change) for text in texts]
+    return np.array(texts, object).reshape(*x.shape[:-1], len(texts))
+
+
+@string_normalizer.shape
+def _(x: TensorType, *, stopwords: tuple[str, ...]) -> TensorType:
+    return x.with_shape(*x.dims[:-1], symbolic.unknown()) if stopwords else x.without_contents()
+
+
+def _between(separator: str, text: str) -> list[str]:
+    edges = [0]
+    for start, end in longest_matches(separator, text):
+        edges += start, max(end, start + 1)  # An empty match takes a character with it.
+    edges.append(len(text))
+    return [text[start:end] for start, end in zip(edges[::2], edges[1::2])]
+
+
+@operator("Tokenizer", domain=MICROSOFT)
+def tokenizer(
+    x: Array,
+    *,
+    mark: int,
+    mincharnum: int,
+    pad_value: str,
+    separators: tuple[str, ...] | None = None,
+    tokenexp: str | None = None,
+) -> Array:
+    """Tokens are what matches `tokenexp`, or what is left between each separator in turn."""
+    if not (separators or tokenexp) or mincharnum < 1:
+        raise ValueError("it needs separators or tokenexp, and a positive mincharnum")
+
+    def tokens(text: str) -> list[str]:
+        if separators == ("",) or (not separators and tokenexp == "."):
+            return list(text)
+        if tokenexp and not separators:
+            return [text[start:end] for start, end in longest_matches(tokenexp, text, mincharnum)]
+        pieces = [text]
+        for separator in separators or ():
+            pieces = [
+                p for piece in pieces for p in _between(separator, piece) if len(p) >= mincharnum
+            ]
+        return pieces
+
+    rows = list(map(tokens, texts_of(x)))
+    if mark and any(rows):
+        rows = [["\x02", *row, "\x03"] for row in rows]  # ASCII's start and end of text.
+    return _padded(rows, x.shape, pad_value)
+
+
+tokenizer.shape(_padded_type)
