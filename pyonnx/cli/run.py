@@ -96,7 +96,7 @@ def _save(outputs: Mapping[str, Any], path: str) -> None:
         raise InputError(f"a .npy file holds one array, but there are {len(arrays)}; use .npz")
     with replacing(path) as file:
         if path.endswith(".npy"):
-            np.save(file, *arrays.values())
+            np.save(file, next(iter(arrays.values())))
             return
         with zipfile.ZipFile(file, "w") as archive:  # np.savez can't take the name "file".
             for name, array in arrays.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, SupportsInt, cast
 
 import numpy as np
 import onnx
@@ -30,6 +30,7 @@ from pyonnx.ir import (
 from pyonnx.ir.storage import release_pages
 
 _OLDEST_IR_VERSION = 4  # The first in which an initializer need not be an input.
+_NEWEST = 2**31 - 1  # As an opset.
 _LARGEST_LOCAL_CONSTANT = 1024  # Bytes. Larger ones are written once, in the main graph.
 
 
@@ -135,7 +136,7 @@ class _GraphWriter:
     def _node(self, node: Node, proto: onnx.NodeProto) -> None:
         opset = self._opsets[node.domain]
         schema = _schema(node.op_type, node.domain, opset)
-        newest = _schema(node.op_type, node.domain, None)
+        newest = _schema(node.op_type, node.domain, _NEWEST)
         if schema is None and newest is not None:
             raise UnsupportedError(f"{node.describe()} can't be written at opset {opset}")
 
@@ -168,10 +169,9 @@ class _GraphWriter:
 
 
 @functools.cache
-def _schema(op_type: str, domain: str, opset: int | None) -> OpSchema | None:
-    versions = () if opset is None else (opset,)
+def _schema(op_type: str, domain: str, opset: int) -> OpSchema | None:
     try:
-        return onnx.defs.get_schema(op_type, *versions, domain=domain)
+        return onnx.defs.get_schema(op_type, opset, domain)
     except onnx.defs.SchemaError:
         return None
 
@@ -195,7 +195,7 @@ def _goes_without_saying(attr: Any, declared: OpSchema.Attribute | None) -> bool
 
 def _attribute(name: str, attr: Any, declared: OpSchema.Attribute | None) -> AttributeProto:
     """The schema settles what Python leaves open: 1 may be a float, and () a list of anything."""
-    kind: Any = None if declared is None else int(declared.type)
+    kind: Any = None if declared is None else int(cast(SupportsInt, declared.type))
     if isinstance(attr, tuple):
         items = [_attribute_item(item, kind == AttributeProto.FLOATS) for item in attr]
         kind = kind or (None if items else AttributeProto.INTS)

@@ -33,7 +33,8 @@ def test_every_element_type_is_known():
 def test_raw_and_typed_fields(element, shape):
     dtype = dtypes.from_code(element.code)
     numbers = np.random.default_rng(0).uniform(-6, 6, shape)
-    array = np.asarray(np.abs(numbers) if "u" in element.onnx_name else numbers).astype(dtype)
+    is_unsigned = element.onnx_name.startswith("uint") or element.onnx_name == "float8e8m0"
+    array = np.asarray(np.abs(numbers) if is_unsigned else numbers).astype(dtype)
     typed = helper.make_tensor("w", element.code, shape, array.ravel())
     for tensor in (numpy_helper.from_array(array, "w"), typed):
         for serialise in (True, False):
