@@ -32,7 +32,7 @@ def test_every_element_type_is_known():
 @pytest.mark.parametrize("shape", [(), (0, 2), (5,), (3, 9)])
 def test_raw_and_typed_fields(element, shape):
     dtype = dtypes.from_code(element.code)
-    numbers = np.random.default_rng(0).uniform(-6, 6, shape)
+    numbers = np.random.default_rng(0).uniform(-1, 1, shape) * min(element.bits, 6)
     is_unsigned = element.onnx_name.startswith("uint") or element.onnx_name == "float8e8m0"
     array = np.asarray(np.abs(numbers) if is_unsigned else numbers).astype(dtype)
     typed = helper.make_tensor("w", element.code, shape, array.ravel())
