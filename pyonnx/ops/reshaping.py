@@ -79,8 +79,8 @@ def _is_literal(target: Sequence[Dim], index: int, x: TensorType, allowzero: int
     """Whether a symbolic entry of a new shape is the size itself, and not a 0 or a -1 in disguise.
 
     A 0 that copies an empty axis is as good as literal. So is a factor of the input's size, as a 0
-    that copies anything else then fails, unless a -1 or a second 0 makes the output empty anyway.
-    That second 0 is overlooked: else nothing would be known after [b*s, 8] became [b, s, 8].
+    that copies anything else then fails, unless a -1 or a second 0 empties the output anyway.
+    That second 0 is overlooked, or nothing would be known after [b*s, 8] became [b, s, 8].
     """
     entry = target[index]
     if x.shape is None:

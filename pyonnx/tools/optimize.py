@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from pyonnx import formats
-from pyonnx.ir import Model, Port, TensorType, Value
+from pyonnx.ir import Model, Node, Port, TensorType, Value
+from pyonnx.ops import OPERATORS
 from pyonnx.ops.registry import MICROSOFT, NEWEST_OPSETS
 from pyonnx.passes.pipeline import run_pipeline
 from pyonnx.passes.report import Report
@@ -46,6 +49,9 @@ def optimize_in_place(
     upgrade(model, keep={MICROSOFT})
     run_pipeline(model, portable=True, report=report)
     model.opsets[""] = opset
+    for graph in model.graph.walk():
+        for node in graph.nodes:
+            _drop_implied_attributes(node)
     model.outputs = list(map(_with_known_sizes, model.outputs, model.graph.outputs))
 
 
@@ -59,6 +65,18 @@ def _opset_needed(model: Model) -> int:
         if opset > OPSET and onnx.defs.has(op, opset)
     ]
     return max([OPSET, *versions])
+
+
+def _drop_implied_attributes(node: Node) -> None:
+    """Our defaults include some, such as 0 heads, that the standard expresses only by omission."""
+    import onnx.defs
+
+    if onnx.defs.has(node.op_type, domain=node.domain):
+        declared = onnx.defs.get_schema(node.op_type, domain=node.domain).attributes
+        for name, default in OPERATORS[node.op].form.defaults.items():
+            is_optional = name in declared and not declared[name].required
+            if is_optional and np.array_equal(node.attrs[name], default):
+                del node.attrs[name]
 
 
 def _with_known_sizes(port: Port, value: Value) -> Port:

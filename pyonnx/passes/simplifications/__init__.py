@@ -4,6 +4,7 @@ from pyonnx.passes.simplifications import (
     folding,
     movement,
     no_ops,
+    portability,
     reshapes,
     sequences,
     sizes,
@@ -31,6 +32,7 @@ SIMPLIFICATIONS = (
     sequences.unpack_sequences,
     subgraphs.inline_known_branches,
     subgraphs.sink_constants,
+    portability.spell_out_swish,
 )
 
 NAMES = (MERGING, *(rule.name for rule in SIMPLIFICATIONS))

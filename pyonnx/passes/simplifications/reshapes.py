@@ -86,18 +86,24 @@ def _extra_ones(longer: Sequence[Dim], shorter: Sequence[Dim]) -> list[int] | No
 def unwrap_transposes(node: Node, _: Sweep) -> Replacement:
     """Leading axes are joined, later ones transposed and the first split again, as for Kᵀ."""
     transpose = producer(operand(node), "Transpose")
-    joined = operand(transpose)
-    x = operand(producer(joined, *_RESHAPES))
-    perm = transpose.attrs["perm"]
+    join = producer(operand(transpose), *_RESHAPES)
+    x, perm = operand(join), transpose.attrs["perm"]
     if not perm or perm[0] != 0 or len(perm) > x.tensor.rank:
         return None
-    extra = x.tensor.rank - len(perm)
+    dims, extra = x.tensor.dims, x.tensor.rank - len(perm)
     whole = (*range(extra + 1), *(axis + extra for axis in perm[1:]))
-    if x.tensor.dims[extra + 1 :] != joined.tensor.dims[1:]:
+    if _meant_dims(join)[1:] != [*dims[extra + 1 :]]:
         return None
-    if node.output.tensor.dims != tuple(x.tensor.dims[axis] for axis in whole):
+    if _meant_dims(node) != [dims[axis] for axis in whole]:
         return None
     return op.Transpose(x, perm=whole)
+
+
+def _meant_dims(node: Node) -> list[Dim]:
+    """The output's dims, but with a target's symbolic sizes taken at their word."""
+    dims = node.output.tensor.dims
+    entries = _target(node) or dims
+    return [size if isinstance(entry, int) else entry for entry, size in zip(entries, dims)]
 
 
 @simplification("Reshape")
