@@ -181,6 +181,7 @@ class _Sweep:
 
 def _check_readers(matched: Collection[Node], replaced: Collection[Value]) -> None:
     """Refuse a match whose inner values are needed elsewhere, and so would be computed twice."""
+    removed = {*matched, *(value.producer for value in replaced)}
     for node in matched:
         for value in node.outputs:
             if value in replaced:
@@ -188,7 +189,7 @@ def _check_readers(matched: Collection[Node], replaced: Collection[Value]) -> No
             for reader in value.readers:
                 if reader.op == "Result":
                     raise Refusal(f"{value.name!r} is an output of the graph")
-                if reader not in matched:
+                if reader not in removed:
                     raise Refusal(f"{value.name!r} is also read by {reader.describe()}")
 
 

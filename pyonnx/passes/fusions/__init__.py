@@ -1,8 +1,8 @@
 """The fusions, as sets of rules. Each set is one walk over the graph, in the order given here.
 
-`STANDARD` and `FOR_FILES` make standard operators only. The others make those of `ops.fused`,
-or shapes of graph that only suit our kernels. Attention goes before the epilogues, which would
-take its mask for a residual.
+`STANDARD` and `FOR_FILES` make standard operators only. The others are for sessions: they make
+the operators of `ops.fused`, or graphs that only suit our kernels. Attention goes before the
+epilogues, which would take its mask for a residual.
 """
 
 from pyonnx.passes.fusions import (
@@ -17,10 +17,12 @@ from pyonnx.passes.fusions import (
     projections,
     rotary,
     softmax,
+    statistics,
 )
 from pyonnx.passes.rewriter import RuleSet
 
 STANDARD = RuleSet(
+    statistics.mean,
     normalization.layer_norm,
     normalization.rms_norm,
     normalization.group_norm,
@@ -29,7 +31,6 @@ STANDARD = RuleSet(
     normalization.norm_casts,
     activations.gelu,
     activations.gelu_tanh,
-    activations.silu,
     activations.hard_swish,
     activations.hard_sigmoid,
     activations.reciprocal_sqrt,
@@ -58,6 +59,7 @@ KERNELS = RuleSet(
     rotary.rotary,
     products.batched_matmul_transpose,
     affine.lone_batch_norm,
+    activations.silu,
 )
 
 EPILOGUES = RuleSet(

@@ -6,7 +6,7 @@ import numpy as np
 
 from pyonnx.ir import Array, Node, Value, constant
 from pyonnx.ir.storage import release_pages
-from pyonnx.ops import build
+from pyonnx.ops import build, op
 from pyonnx.passes.fusions import facts
 from pyonnx.passes.fusions.facts import WIDE_FLOATS, operand
 from pyonnx.passes.patterns import Pattern, any_of, const, like
@@ -130,7 +130,7 @@ def fold_batch_norm(layer: Node, root: Node) -> Value:
 def lone_batch_norm(x: Value, root: Node) -> Value:
     scale, shift = _scale_and_shift(root)
     shape = (scale.size,) + (1,) * (x.tensor.rank - 2)
-    return x * scale.reshape(shape) + shift.reshape(shape)
+    return op.Add(op.Mul(x, scale.reshape(shape)), shift.reshape(shape))
 
 
 def _input_vector(c: Value, x: Value, layer: Node) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyonnx.ir import Node, Value, constant, symbolic
+from pyonnx.ir import Node, Value, constant
 from pyonnx.ops.builder import build, fused, op
 from pyonnx.passes.fusions import facts
 from pyonnx.passes.fusions.facts import FLOAT32, operand
@@ -52,9 +52,9 @@ def _operands(
     require(divisor != 0 and math.isfinite(factor / divisor), "the scale is not finite")
     (q, q_scale), (kt, k_scale) = _unscaled(q), _unscaled(kt)
     k, group = facts.transposed(kt), 1
-    repeats = _repeats(k), _repeats(v)
-    if repeats[0] == repeats[1] > 1 and q.tensor.dims[-3:-2] == k.tensor.dims[-3:-2]:
-        k, v, group = _unrepeated(k), _unrepeated(v), repeats[0]
+    keys, values = _repeated_heads(k), _repeated_heads(v)
+    if keys is not None and values is not None and keys.group == values.group:
+        k, v, group = keys.unrepeated(), values.unrepeated(), keys.group
     return _Operands(q, k, v, factor / divisor * q_scale * k_scale, group)
 
 
@@ -78,44 +78,47 @@ def _unscaled(value: Value, depth: int = _VIEWS_SEARCHED) -> tuple[Value, float]
     return value, 1.0
 
 
-def _source(value: Value, *op_types: str) -> Value | None:
-    node = value.producer
-    return node.input(0) if node is not None and node.op in op_types else None
+class _RepeatedHeads(NamedTuple):
+    source: Value
+    expand: Node
+    group: int
+
+    def unrepeated(self) -> Value:
+        dims = self.expand.output.tensor.dims
+        if self.source.tensor.dims == (*dims[:-3], *dims[-2:]):
+            return self.source
+        # The Expand may broadcast other axes too, for all that is known of their sizes.
+        others = [axis for axis in range(len(dims)) if axis != len(dims) - 3]
+        return op.Expand(self.source, op.Gather(self.expand.inputs[1], others))
 
 
-def _repeats(value: Value) -> int:
-    """How often Unsqueeze, Expand and Reshape have repeated each head to make this value."""
-    expanded = _source(value, "Reshape")
-    unsqueezed = expanded and _source(expanded, "Expand")
-    source = unsqueezed and _source(unsqueezed, "Unsqueeze", "Reshape")
-    if source is None or unsqueezed is None or expanded is None:
-        return 1
-    before, during, after = (x.tensor.shape or () for x in (source, expanded, value))
+def _producer(value: Value | None, *op_types: str) -> Node | None:
+    node = None if value is None else value.producer
+    return node if node is not None and node.op in op_types else None
+
+
+def _repeated_heads(value: Value) -> _RepeatedHeads | None:
+    """How Unsqueeze, Expand and Reshape made this value by repeating each head, if they did."""
+    merge = _producer(value, "Reshape")
+    expand = merge and _producer(merge.input(0), "Expand")
+    insert = expand and _producer(expand.input(0), "Unsqueeze", "Reshape")
+    if expand is None or insert is None:
+        return None
+    source = operand(insert, 0)
+    before, during, after = (x.tensor.shape or () for x in (source, expand.output, value))
     if not len(before) == len(after) == len(during) - 1 > 2:
-        return 1
+        return None
     group = during[-3]
-    if unsqueezed.tensor.shape != (*before[:-2], 1, *before[-2:]) or not isinstance(group, int):
-        return 1
-    if before[-3] != during[-4] or after[-3] != before[-3] * group:
-        return 1
-    # If no other axis is longer after the Reshape than before it, none can be shorter.
-    others = zip((*during[:-4], *during[-2:]), (*after[:-3], *after[-2:]))
-    return (
-        group if all((symbolic.broadcast(a, b) == a and b != 1) or a == b for a, b in others) else 1
-    )
-
-
-def _unrepeated(value: Value) -> Value:
-    expand = operand(value.producer, 0).producer if value.producer else None
-    assert expand is not None
-    source, dims = _source(operand(expand, 0), "Unsqueeze", "Reshape"), expand.output.tensor.dims
-    assert source is not None
-    if source.tensor.dims == (*dims[:-3], *dims[-2:]):
-        return source
-    # The Expand may broadcast other axes too, for all that is known of their sizes.
-    target = operand(expand, 1)
-    length = facts.size(target.tensor.dims[0], "the length of a shape")
-    return op.Expand(source, op.Gather(target, [i for i in range(length) if i != length - 3]))
+    if (
+        isinstance(group, int)
+        and group > 1
+        and insert.output.tensor.shape == (*before[:-2], 1, *before[-2:])
+        and operand(expand, 1).tensor.shape == (len(during),)
+        and (during[-4], after[-3]) == (before[-3], before[-3] * group)
+        and facts.equal_if_same_size((*during[:-4], *during[-2:]), (*after[:-3], *after[-2:]))
+    ):
+        return _RepeatedHeads(source, expand, group)
+    return None
 
 
 def _combined(

@@ -17,6 +17,7 @@ from pyonnx.passes.rewriter import fusion, require
 
 _KERNELS = ("Conv", "ConvTranspose", "MatMul")
 
+_GELUS = {"none": Activation("gelu"), "tanh": Activation("gelu_tanh")}
 _ACTIVATIONS: dict[str, Callable[[dict[str, Any]], Activation | None]] = {
     "LeakyRelu": lambda attrs: Activation("leaky_relu", attrs["alpha"]),
     "Sigmoid": lambda attrs: Activation("sigmoid"),
@@ -26,7 +27,6 @@ _ACTIVATIONS: dict[str, Callable[[dict[str, Any]], Activation | None]] = {
     "HardSwish": lambda attrs: Activation("hard_swish"),
     "Gelu": lambda attrs: _GELUS.get(attrs["approximate"]),
 }
-_GELUS = {"none": Activation("gelu"), "tanh": Activation("gelu_tanh")}
 _NAMED_CLAMPS = {(0.0, math.inf): "relu", (0.0, 6.0): "relu6"}
 _BOUNDS = {name: bounds for bounds, name in _NAMED_CLAMPS.items()}
 
@@ -88,11 +88,11 @@ def _as_bias(addend: Value, product: Node) -> Value | None:
 @fusion(lambda addend: _product() + addend)
 def product_add(product: Node, addend: Value) -> Value | None:
     epilogue = _epilogue_of(product)
-    if epilogue.activation is not None:
+    if epilogue.activation is not None or epilogue.residual is not None:
         return None
-    if epilogue.bias is None and epilogue.residual is None and (bias := _as_bias(addend, product)):
-        return _with(product, epilogue._replace(bias=bias))
-    if epilogue.residual is not None or (addend.constant is not None and addend.constant.size == 1):
+    if bias := _as_bias(addend, product):
+        return None if epilogue.bias else _with(product, epilogue._replace(bias=bias))
+    if addend.constant is not None and addend.constant.size == 1:
         return None
     return _with(product, epilogue._replace(residual=addend))
 

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyonnx.ir import Array, Dim, Node, Value, constant
+from pyonnx.ir import Array, Dim, Node, Value, constant, symbolic
 from pyonnx.ops import op
 from pyonnx.passes.rewriter import Refusal, require
 
 FLOAT32 = (np.dtype("float32"),)
 UP_TO_FLOAT32 = (*FLOAT32, np.dtype("float16"))  # What fused standard operators compute exactly.
 WIDE_FLOATS = (*FLOAT32, np.dtype("float64"))  # What can be folded without losing digits.
+FLOATS = (*UP_TO_FLOAT32, np.dtype("float64"))
 
 
 def require_dtype(value: Value, allowed: Sequence[np.dtype[np.generic]]) -> None:
@@ -64,6 +65,23 @@ def varies_only_along(dims: Sequence[Dim], target: Sequence[Dim], axes: Sequence
     return len(dims) <= len(target) and all(
         dim == 1 or (axis in axes and dim == target[axis])
         for axis, dim in enumerate(aligned(dims, len(target)))
+    )
+
+
+def equal_if_same_size(before: Sequence[Dim], after: Sequence[Dim]) -> bool:
+    """Whether a Reshape between these dims, if it succeeds, leaves each as it is.
+
+    Exporters take the new dims from one input, and the old ones are often that input's broadcast
+    with another's. Then no axis can grow, and so none can shrink.
+    """
+    return len(before) == len(after) and all(
+        old == new
+        or (
+            not isinstance(old, int)
+            and not isinstance(new, int)
+            and symbolic.broadcast(old, new) == old
+        )
+        for old, new in zip(before, after)
     )
 
 

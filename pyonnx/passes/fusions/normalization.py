@@ -6,7 +6,6 @@ The first rules find the bare normalisation and give it a scale of ones; `norm_s
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +15,7 @@ from pyonnx.ops import build, op
 from pyonnx.passes.fusions import facts
 from pyonnx.passes.fusions.facts import UP_TO_FLOAT32, operand
 from pyonnx.passes.fusions.statistics import reduced_axes, require_lined_up, restored
-from pyonnx.passes.patterns import Pattern, any_of, const, is_close, like, scalar
+from pyonnx.passes.patterns import Pattern, any_of, const, like
 from pyonnx.passes.rewriter import Refusal, fusion, require
 
 _LAYER, _RMS = "LayerNormalization", "RMSNormalization"
@@ -27,45 +26,26 @@ def _square(x: Pattern) -> Pattern:
     return like.Pow(x, 2) | x * x
 
 
-def _average(x: Pattern, name: str) -> Pattern:
-    total = like.ReduceSum(x).named(name)
-    count = scalar(f"{name}_count")
-    return like.ReduceMean(x).named(name) | total * scalar(f"{name}_share") | total / count
-
-
-def _spread(variance: Pattern, epsilon: Pattern) -> Pattern:
-    return restored(variance) + epsilon
-
-
 def _inverse_root(x: Pattern) -> Pattern:
     return restored(like.Reciprocal(like.Sqrt(x)) | 1 / like.Sqrt(x) | like.Pow(x, -0.5))
 
 
-def _over_root(x: Pattern, spread: Pattern, scale: Pattern) -> Pattern:
-    factor = _inverse_root(spread).named("divisor")
+def _spellings(x: Pattern, spread: Pattern, scale: Pattern) -> tuple[Pattern, Pattern]:
+    """x / sqrt(spread), perhaps scaled on the way; and scale / sqrt(spread) by itself."""
     root = restored(like.Sqrt(spread)).named("divisor")
-    return x / root | x * (factor | factor * scale | scale / root)
+    inverse = _inverse_root(spread).named("divisor")
+    gain = inverse * scale | scale / root
+    return x / root | x * (inverse | gain), gain
 
 
 def _layer_norm(x: Pattern, epsilon: Pattern, scale: Pattern, bias: Pattern) -> Pattern:
-    mean = restored(_average(x, "first")).named("mean")
-    by_moments = _average(_square(x), "second").named("power") - _square(
-        restored(_average(x, "first")).named("squared_mean")
-    )
-    variance = _average(_square(x - mean), "second") | by_moments | like.Max(by_moments, 0)
-    spread = _spread(variance, epsilon)
-    factor = _inverse_root(spread).named("divisor")
-    gain = factor * scale | scale / like.Sqrt(spread).named("divisor")
-    as_in_keras = x * gain + (bias - mean * gain)
-    return _over_root(x - mean, spread, scale) | as_in_keras
-
-
-def _require_average(x: Value, reduction: Node, share: float | None, count: float | None) -> None:
-    if reduction.op == "ReduceSum":
-        dims = x.tensor.dims
-        n = math.prod(facts.size(dims[axis], "a size") for axis in reduced_axes(x, reduction))
-        is_mean = count == n if share is None else n > 0 and is_close(share, 1 / n, x)
-        require(is_mean, "a sum is not divided by the number of its terms")
+    first = like.ReduceMean(x).named("first")
+    mean = restored(first).named("mean")
+    of_deviations = like.ReduceMean(_square(x - mean)).named("second")
+    of_moments = like.ReduceMean(_square(x)).named("second") - _square(first).named("squared")
+    variance = restored(of_deviations | of_moments | like.Max(of_moments, 0))
+    usual, gain = _spellings(x - mean, variance + epsilon, scale)
+    return usual | x * gain + (bias - mean * gain)
 
 
 @fusion(_layer_norm)
@@ -76,43 +56,31 @@ def layer_norm(
     second: Node,
     mean: Node,
     divisor: Node,
+    squared: Node | None = None,
     scale: Value | None = None,
     bias: Value | None = None,
-    power: Node | None = None,
-    squared_mean: Node | None = None,
-    first_share: float | None = None,
-    first_count: float | None = None,
-    second_share: float | None = None,
-    second_count: float | None = None,
 ) -> Value:
-    axes = reduced_axes(x, first, second)
-    _require_average(x, first, first_share, first_count)
-    _require_average(x, second, second_share, second_count)
+    axes, floor = reduced_axes(x, first, second), facts.number(epsilon, "epsilon", x.tensor.rank)
     require_lined_up(x, axes, mean.output, divisor.output)
-    if power is not None and squared_mean is not None:
-        same = power.output.tensor.dims == squared_mean.output.tensor.dims
-        require(same, "the two moments have different shapes")
-    y = _normalized(_LAYER, x, axes, facts.number(epsilon, "epsilon", x.tensor.rank))
+    if squared is not None:
+        require(first.attrs["keepdims"] == second.attrs["keepdims"], "its keepdims differ")
+    y = _normalized(_LAYER, x, axes, floor)
     y = y if scale is None else y * scale
     return y if bias is None else y + bias
 
 
-@fusion(
-    lambda x, epsilon, scale: _over_root(x, _spread(_average(_square(x), "power"), epsilon), scale)
-)
+def _rms_norm(x: Pattern, epsilon: Pattern, scale: Pattern) -> Pattern:
+    power = like.ReduceMean(_square(x)).named("power")
+    return _spellings(x, restored(power) + epsilon, scale)[0]
+
+
+@fusion(_rms_norm)
 def rms_norm(
-    x: Value,
-    epsilon: Value,
-    power: Node,
-    divisor: Node,
-    scale: Value | None = None,
-    power_share: float | None = None,
-    power_count: float | None = None,
+    x: Value, epsilon: Value, power: Node, divisor: Node, scale: Value | None = None
 ) -> Value:
-    axes = reduced_axes(x, power)
-    _require_average(x, power, power_share, power_count)
+    axes, floor = reduced_axes(x, power), facts.number(epsilon, "epsilon", x.tensor.rank)
     require_lined_up(x, axes, divisor.output)
-    y = _normalized(_RMS, x, axes, facts.number(epsilon, "epsilon", x.tensor.rank))
+    y = _normalized(_RMS, x, axes, floor)
     return y if scale is None else y * scale
 
 

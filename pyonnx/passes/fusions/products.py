@@ -8,11 +8,9 @@ from pyonnx.ir import Node, Value
 from pyonnx.ops import op
 from pyonnx.passes.fusions import facts
 from pyonnx.passes.fusions.affine import require_small
-from pyonnx.passes.fusions.facts import UP_TO_FLOAT32, WIDE_FLOATS, operand, transposed
+from pyonnx.passes.fusions.facts import FLOATS, WIDE_FLOATS, operand, transposed
 from pyonnx.passes.patterns import Pattern, any_of, const, like
 from pyonnx.passes.rewriter import fusion, require
-
-_GEMM_TYPES = (*UP_TO_FLOAT32, *WIDE_FLOATS)
 
 
 def _are_matrices(*values: Value) -> bool:
@@ -30,7 +28,7 @@ def matmul_transpose(a: Value, b: Value, product: Node, root: Node) -> Value | N
     require(a.tensor.rank > 1 and b.tensor.rank > 1, "an operand is a vector")
     if not _are_matrices(a, b) or not _swaps_last_two(root) or product.input(2):
         return None
-    facts.require_dtype(a, _GEMM_TYPES)
+    facts.require_dtype(a, FLOATS)
     attrs = product.attrs
     flips = {"transA": 1 - bool(attrs.get("transB")), "transB": 1 - bool(attrs.get("transA"))}
     return op.Gemm(b, a, **attrs | flips)
@@ -60,7 +58,7 @@ def transpose_matmul(
     transpose = left or right
     if transpose is None or not _are_matrices(a, b) or not _swaps_last_two(transpose):
         return None
-    facts.require_dtype(a, _GEMM_TYPES)
+    facts.require_dtype(a, FLOATS)
     flag = "transA" if left else "transB"
     return op.Gemm(a, b, root.input(2), **root.attrs | {flag: 1 - bool(root.attrs.get(flag))})
 
@@ -69,7 +67,7 @@ def transpose_matmul(
 def matmul_add(a: Value, b: Value, c: Value, product: Node) -> Value | None:
     if not _are_matrices(a, b):
         return None
-    facts.require_dtype(a, _GEMM_TYPES)
+    facts.require_dtype(a, FLOATS)
     fits = facts.varies_only_along(c.tensor.dims, product.output.tensor.dims, [0, 1])
     require(fits, "the constant may be larger than the product")
     return op.Gemm(a, b, c)
@@ -89,7 +87,7 @@ def add_before_matmul(x: Value, c: Value, weights: Value) -> Value | None:
     with np.errstate(all="ignore"):
         bias = np.einsum("k,kn->n", shift, matrix, dtype=float).astype(matrix.dtype)
     require(np.isfinite(bias).all(), "the weights are not finite")
-    return op.MatMul(x, weights) + bias
+    return op.Add(op.MatMul(x, weights), bias)
 
 
 @fusion(lambda a, b: like.MatMul(a, b).named("product") + const("first") + const("second"))
@@ -102,20 +100,23 @@ def merge_biases(product: Node, first: Value, second: Value) -> Value | None:
         return None
     facts.require_dtype(first, WIDE_FLOATS)
     require_small(other)
-    return op.MatMul(*product.inputs) + (one + other)
+    return op.Add(op.MatMul(*product.inputs), one + other)
 
 
 @fusion(lambda x, b: like.Reshape(like.Gemm(like.Reshape(x).shared(), b).named("gemm")))
 def flattened_gemm(x: Value, b: Value, gemm: Node, root: Node) -> Value | None:
-    """A Gemm between Reshapes that only merge and restore the leading axes."""
-    attrs, bias = gemm.attrs, gemm.input(2)
+    """A Gemm between Reshapes that merge and restore the leading axes, which hide its epilogue."""
+    attrs, rows, bias = gemm.attrs, operand(gemm, 0), gemm.input(2)
     if attrs["transA"] or attrs["alpha"] != 1 or attrs["beta"] != 1 or b.constant is None:
         return None
-    dims, columns = x.tensor.dims, gemm.output.tensor.dims[-1]
-    if len(dims) < 3 or operand(gemm, 0).tensor.dims[-1] != dims[-1]:
+    depth, columns = rows.tensor.dims[-1], gemm.output.tensor.dims[-1]
+    before, after = x.tensor.dims, root.output.tensor.dims
+    if len(after) < 3 or after[-1] != columns or not _are_matrices(rows, b):
         return None
-    require(root.output.tensor.dims == (*dims[:-1], columns), "the rows may be regrouped")
     if bias is not None:
         require(facts.varies_only_along(bias.tensor.dims, (1, columns), [1]), "C varies by row")
+    if before[-1:] != (depth,) or not facts.equal_if_same_size(before[:-1], after[:-1]):
+        require(depth == columns, "the rows may be regrouped")
+        x = op.Reshape(rows, root.inputs[1], **root.attrs)
     y = op.MatMul(x, transposed(b) if attrs["transB"] else b)
     return y if bias is None else y + bias

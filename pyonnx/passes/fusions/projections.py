@@ -34,7 +34,8 @@ def _projection(node: Node, x: Value) -> _Projection | None:
         return None
     if matrix.dtype != np.float32 or x.tensor.dims[-1:] != matrix.shape[:1]:
         return None
-    return _Projection(node.output, weights, matrix.shape[1], bias and facts.array(bias, "a bias"))
+    vector = None if bias is None else facts.array(bias, "a bias")
+    return _Projection(node.output, weights, matrix.shape[1], vector)
 
 
 def _with_added_bias(projection: _Projection) -> _Projection:

@@ -27,9 +27,9 @@ def _span(part: Value, x: Value, width: int) -> range | None:
         starts, ends = (operand(node, i).tensor.numbers() for i in (1, 2))
         axes, steps = node.input(3), node.input(4)
         on_last_axis = (axes.tensor.numbers() if axes else [0]) in ([-1], [rank - 1])
-        if on_last_axis and len(starts) == len(ends) == 1:
-            if steps is None or steps.tensor.numbers() == [1]:
-                return range(width)[starts[0] : ends[0]]
+        is_dense = steps is None or steps.tensor.numbers() == [1]
+        if on_last_axis and is_dense and len(starts) == len(ends) == 1:
+            return range(width)[starts[0] : ends[0]]
     return None
 
 

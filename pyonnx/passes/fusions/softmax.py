@@ -6,7 +6,7 @@ import math
 
 from pyonnx.ir import Node, Value
 from pyonnx.ops import op
-from pyonnx.passes.fusions.facts import UP_TO_FLOAT32, WIDE_FLOATS, require_dtype
+from pyonnx.passes.fusions.facts import FLOATS, require_dtype
 from pyonnx.passes.fusions.statistics import reduced_axes, require_lined_up, restored
 from pyonnx.passes.patterns import Pattern, like
 from pyonnx.passes.rewriter import fusion, require
@@ -22,7 +22,7 @@ def _total(x: Pattern) -> Pattern:
 
 
 def _axis(x: Value, largest: Node, summed: Node, peak: Node, total: Node) -> int:
-    require_dtype(x, (*UP_TO_FLOAT32, *WIDE_FLOATS))
+    require_dtype(x, FLOATS)
     axes = reduced_axes(x, largest, summed)
     require(len(axes) == 1, "it is over several axes")
     require_lined_up(x, axes, peak.output, total.output)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from pyonnx.ir import Node, Value
-from pyonnx.passes.fusions.facts import aligned, array, axes_in
-from pyonnx.passes.patterns import Pattern, any_of, like
-from pyonnx.passes.rewriter import require
+from pyonnx.ir import Node, Value, symbolic
+from pyonnx.ops import op
+from pyonnx.passes.fusions.facts import FLOATS, aligned, array, axes_in
+from pyonnx.passes.patterns import Pattern, any_of, is_close, like, scalar
+from pyonnx.passes.rewriter import fusion, require
 
 
 def restored(statistic: Pattern) -> Pattern:
@@ -28,6 +29,22 @@ def reduced_axes(x: Value, *reductions: Node) -> tuple[int, ...]:
     axes = found.pop()
     require(axes, "no axis is reduced")
     return axes
+
+
+def _scaled_sum(x: Pattern) -> Pattern:
+    total = like.ReduceSum(x).named("total")
+    return total * scalar("factor") | total / scalar("divisor")
+
+
+@fusion(_scaled_sum)
+def mean(x: Value, total: Node, factor: float = 1.0, divisor: float = 1.0) -> Value | None:
+    """A sum divided by the number of its terms."""
+    terms = symbolic.product(x.tensor.dims[axis] for axis in reduced_axes(x, total))
+    if not isinstance(terms, int) or not terms or x.tensor.dtype is None:
+        return None
+    if x.tensor.dtype not in FLOATS or not is_close(factor, divisor / terms, x):
+        return None
+    return op.ReduceMean(*total.inputs, **total.attrs)
 
 
 def require_lined_up(x: Value, axes: tuple[int, ...], *statistics: Value) -> None:

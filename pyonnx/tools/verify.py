@@ -1,0 +1,118 @@
+"""Finding the pass or the fast kernel that changes a model's answer.
+
+The reference is the graph as it is written, run on NumPy forms alone. If the usual session
+disagrees with it, passes and kernels are switched on in their running order, and bisection finds
+the first at which the answer changes. The search repeats without that one, until the rest agree.
+"""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import os
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyonnx import formats
+from pyonnx.errors import Error, InputError
+from pyonnx.ir import Array, dtypes
+from pyonnx.ops import OPERATORS
+from pyonnx.passes.pipeline import pass_names
+from pyonnx.runtime import algorithm_names
+from pyonnx.session import InferenceSession
+
+TOLERANCE = 1e-3
+_HALF_PRECISION_TOLERANCE = 2e-2
+
+
+class Culprit(NamedTuple):
+    name: str  # The value of `disable` that turns it off.
+    is_pass: bool
+    difference: str
+
+
+def verify(
+    model: str | os.PathLike[str] | bytes,
+    feeds: Mapping[str, Any],
+    tolerance: float = TOLERANCE,
+) -> list[Culprit]:
+    """What has to be disabled for no output to move by over `tolerance` of its largest element."""
+    if not tolerance >= 0:
+        raise InputError(f"the tolerance must be zero or more, not {tolerance}")
+    open_session = functools.partial(InferenceSession, _seeded(model))
+    passes, algorithms = pass_names(), algorithm_names()
+    plain = open_session(optimize="none", disable=algorithms)
+    names = [port.name for port in plain.get_outputs()]
+    expected = plain.run(None, feeds)
+    del plain
+
+    @functools.cache
+    def difference(disabled: Collection[str]) -> str:
+        try:
+            actual = open_session(disable=disabled).run(None, feeds)
+        except Error as error:
+            return f"the run fails: {error}"
+        faults = (_difference(a, b, tolerance) for a, b in zip(actual, expected))
+        return next((f"output {n!r} {fault}" for n, fault in zip(names, faults) if fault), "")
+
+    suspects, culprits = [*passes, *algorithms], list[Culprit]()
+
+    def with_first(count: int) -> str:
+        return difference(frozenset([*suspects[count:], *(found.name for found in culprits)]))
+
+    while suspects and with_first(len(suspects)):
+        counts = range(1, len(suspects) + 1)
+        count = counts[bisect.bisect_left(counts, True, key=lambda n: bool(with_first(n)))]
+        fault, name = with_first(count), suspects.pop(count - 1)
+        culprits.append(Culprit(name, name in passes, fault))
+    return culprits
+
+
+def _seeded(source: str | os.PathLike[str] | bytes) -> formats.ModelSource:
+    """The model with a seed for each random node that has none, so that runs can be compared."""
+    model = formats.read_model(source)
+    unseeded = [
+        node
+        for graph in model.graph.walk()
+        for node in graph.nodes
+        if node.op in OPERATORS
+        and "seed" in OPERATORS[node.op].form.attributes
+        and "seed" not in node.attrs
+        and (node.op != "Dropout" or node.input(2))
+    ]
+    for seed, node in enumerate(unseeded):
+        node.attrs["seed"] = seed if node.op == "Dropout" else float(seed)
+    return formats.to_proto(model, model.opsets) if unseeded else source
+
+
+def _difference(actual: Any, expected: Any, tolerance: float) -> str:
+    """How two values of any ONNX type differ, or "" if they agree."""
+    if isinstance(expected, dict) and isinstance(actual, dict) and actual.keys() == expected.keys():
+        actual, expected = (np.array([x[key] for key in expected]) for x in (actual, expected))
+    if isinstance(expected, list) and isinstance(actual, list) and len(actual) == len(expected):
+        faults = (_difference(a, b, tolerance) for a, b in zip(actual, expected))
+        return next(filter(None, faults), "")
+    if isinstance(expected, np.ndarray) and isinstance(actual, np.ndarray):
+        return _array_difference(actual, expected, tolerance)
+    return "" if actual is expected else "has other keys, or another length or type"
+
+
+def _array_difference(actual: Array, expected: Array, tolerance: float) -> str:
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return f"is {actual.dtype}{list(actual.shape)}, not {expected.dtype}{list(expected.shape)}"
+    if not dtypes.is_float(expected.dtype):
+        wrong = np.count_nonzero(actual != expected)
+        return f"differs in {wrong} of {expected.size} elements" if wrong else ""
+    if expected.itemsize < 4:
+        tolerance = max(tolerance, _HALF_PRECISION_TOLERANCE)
+    actual, expected = actual.astype(float), expected.astype(float)
+    finite = np.isfinite(expected) & np.isfinite(actual)
+    if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
+        return "has NaN or infinity in other places"
+    error = np.abs(actual[finite] - expected[finite]).max(initial=0)
+    peak = np.abs(expected[finite]).max(initial=0)
+    if error <= tolerance * peak:
+        return ""
+    return f"is off by {error:.3g}, where its largest element is {peak:.3g}"

@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+
+from tests.passes.fusions.support import Fused
+from tests.support import sample
+
+QKV = {"q": sample(2, 4, 3, 8), "k": sample(2, 4, 5, 8), "v": sample(2, 4, 5, 6)}
+VISIBLE = np.array([[1, 1, 0, 1, 0], [0, 0, 0, 0, 0], [0, 1, 1, 1, 1]], bool)
+FEEDS = QKV | {"visible": VISIBLE, "hidden": ~VISIBLE, "bias": sample(4, 3, 5)}
+CONSTANTS = {"inf": np.float32(-np.inf), "lowest": np.finfo("f").min}
+SCORES = "kt = Transpose<perm=[0,1,3,2]>(k) p = MatMul(q, kt) s = Div(p, 2.83)"
+PLAIN = "w = Softmax(m) y = MatMul(w, v)"
+GUARDED = "u = Softmax(m) n = IsNaN(u) w = Where(n, 0.0, u) y = MatMul(w, v)"
+
+
+@pytest.mark.parametrize("ending", [PLAIN, GUARDED])
+@pytest.mark.parametrize(
+    "masking",
+    [
+        "m = Identity(s)",
+        "m = Add(bias, s)",
+        "a = Where(visible, 0.0, inf) m = Add(s, a)",
+        "a = Where(visible, 0.0, lowest) m = Add(s, a)",
+        "a = Where(visible, 0.0, lowest) b = Add(s, bias) m = Add(b, a)",
+        "m = Where(visible, s, inf)",
+        "m = Where(hidden, -1e9, s)",
+        "b = Add(s, bias) m = Where(hidden, inf, b)",
+        "b = Where(visible, s, lowest) m = Add(b, bias)",
+    ],
+)
+def test_masks(masking, ending):
+    fused = Fused(f"{SCORES} {masking} {ending}", FEEDS, **CONSTANTS)
+    assert fused.node("Attention").attrs["nan_to_zero"] == (ending == GUARDED)
+    assert not {"MatMul", "Transpose", "Softmax"} & set(fused.ops)
+
+
+@pytest.mark.parametrize(
+    ("masking", "ending", "fuses"),
+    [
+        ("m = Identity(s)", PLAIN, True),
+        ("a = Where(visible, 0.0, inf) m = Add(s, a)", GUARDED, True),
+        ("a = Where(visible, 0.0, lowest) m = Add(s, a)", PLAIN, True),
+        ("a = Where(visible, 0.0, inf) m = Add(s, a)", PLAIN, False),
+        ("a = ReduceMax(bias, [2]) m = Add(s, a)", GUARDED, False),
+    ],
+)
+def test_the_standard_operator_is_written_only_where_it_means_the_same(masking, ending, fuses):
+    fused = Fused(f"{SCORES} {masking} {ending}", FEEDS, **CONSTANTS)
+    assert ("Attention" in fused.exported()) == fuses
+
+
+def test_scalings_of_queries_and_keys_are_merged():
+    text = """
+        scaled = Mul(x, 0.5) split = Reshape(scaled, [2,3,4,8]) q = Transpose<perm=[0,2,1,3]>(split)
+        kt = Transpose<perm=[0,1,3,2]>(k) ks = Div(kt, 4.0) m = MatMul(q, ks)"""
+    fused = Fused(f"{text} {PLAIN}", {"x": sample(2, 3, 32), "k": QKV["k"], "v": QKV["v"]})
+    assert fused.ops == ["Reshape", "Transpose", "Attention"]
+    assert fused.node("Attention").attrs["scale"] == 0.125
+
+
+@pytest.mark.parametrize(
+    ("text", "outputs", "reason"),
+    [
+        ("w = Softmax<axis=2>(s) y = MatMul(w, v)", "y", "not over the keys"),
+        (f"m = Where(hidden, -3.0, s) {PLAIN}", "y", "may still get weight"),
+        (f"m = Identity(s) {PLAIN}", "y w", "'w' is an output"),
+        ("w = Softmax(s) y = MatMul(w, [1.0, 2.0, 3.0, 4.0, 5.0])", "y", "vector"),
+    ],
+)
+def test_near_misses(text, outputs, reason):
+    fused = Fused(f"{SCORES} {text}", FEEDS, outputs)
+    assert reason in fused.refusal("attention")
+    assert "Softmax" in fused.ops
+
+
+@pytest.mark.parametrize(
+    "shapes", [None, {name: ["batch", 2, "length", 8] for name in ("k2", "v2")}]
+)
+@pytest.mark.parametrize(("axis", "group"), [(2, 2), (1, 1)])
+def test_grouped_heads(axis, group, shapes):
+    """Repeating along axis 1 tiles the heads, which is not how they are grouped."""
+    repeat = """
+        {0}u = Unsqueeze({0}2, [{1}]) {0}e = Expand({0}u, wide) {0} = Reshape({0}e, merged)"""
+    sizes = """
+        batch = Shape<end=1>(k2) tail = Shape<start=2>(k2)
+        wide = Concat<axis=0>(batch, [2, 2], tail) merged = Concat<axis=0>(batch, [4], tail)"""
+    repeated = repeat.format("k", axis) + repeat.format("v", axis)
+    text = f"{sizes} {repeated} {SCORES} m = Identity(s) {PLAIN}"
+    feeds = {"q": QKV["q"], "k2": sample(2, 2, 5, 8), "v2": sample(2, 2, 5, 8, seed=1)}
+    assert Fused(text, feeds, shapes=shapes).node("Attention").attrs["group"] == group
+
+
+@pytest.mark.parametrize("causal", [0, 1])
+@pytest.mark.parametrize("mask", [None, VISIBLE, sample(2, 1, 3, 4)], ids=["none", "bool", "short"])
+def test_standard_operator(causal, mask):
+    feeds = {"q": sample(2, 3, 32), "k": sample(2, 3, 16), "v": sample(2, 3, 12)}
+    feeds |= {"pk": sample(2, 2, 2, 8), "pv": sample(2, 2, 2, 6)}
+    feeds |= {} if mask is None else {"mask": mask}
+    feeds["q"][0, 2, 0] = np.nan
+    given = '""' if mask is None else "mask"
+    attributes = f"q_num_heads=4, kv_num_heads=2, is_causal={causal}"
+    text = f"y, k2, v2 = Attention<{attributes}>(q, k, v, {given}, pk, pv)"
+    assert Fused(text, feeds, "y k2 v2", opset=23).node("Attention").domain == "pyonnx"
+
+
+def test_standard_operator_with_a_soft_cap_stays():
+    assert (
+        Fused("y = Attention<softcap=2.0>(q, k, v)", QKV, opset=23).node("Attention").domain == ""
+    )
+
+
+@pytest.mark.parametrize(
+    ("halves", "swapped", "fuses"),
+    [
+        (
+            "a = Slice(x, [0], [4], [-1]) b = Slice(x, [4], [9223372036854775807], [2])",
+            "n, a",
+            True,
+        ),
+        ("a, b = Split<axis=-1, num_outputs=2>(x)", "n, a", True),
+        ("b, a = Split<axis=-1, num_outputs=2>(x)", "n, a", False),
+        ("a, b = Split<axis=-1, num_outputs=2>(x)", "a, n", False),
+        ("a = Slice(x, [0], [3], [2]) b = Slice(x, [3], [8], [2])", "n, a", False),
+        ("a = Slice(x, [0], [8], [2], [2]) b = Slice(x, [1], [8], [2], [2])", "n, a", False),
+    ],
+)
+def test_rotary(halves, swapped, fuses):
+    text = f"""{halves} n = Neg(b) r = Concat<axis=-1>({swapped})
+        s = Mul(r, sin) c = Mul(cos, x) y = Add(s, c)"""
+    feeds = {"x": sample(2, 3, 8), "cos": sample(3, 8), "sin": sample(3, 8, seed=1)}
+    assert (Fused(text, feeds).ops == ["Rotary"]) == fuses

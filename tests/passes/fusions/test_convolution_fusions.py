@@ -1,0 +1,176 @@
+import math
+
+import numpy as np
+import pytest
+
+from tests.passes.fusions.support import Fused
+from tests.support import sample
+
+X = {"x": sample(2, 4, 6, 6)}
+LAYERS = {
+    "Conv": ("Conv(x, w)", X, {"w": sample(6, 4, 3, 3)}),
+    "grouped Conv": ("Conv<group=2>(x, w, b)", X, {"w": sample(6, 2, 1, 3), "b": sample(6)}),
+    "ConvTranspose": (
+        "ConvTranspose<group=2, strides=[2,1]>(x, w, b)",
+        X,
+        {"w": sample(4, 3, 2, 2), "b": sample(6)},
+    ),
+    "Gemm": (
+        "Gemm<alpha=2.0, beta=0.5>(x, w, b)",
+        {"x": sample(3, 4)},
+        {"w": sample(4, 6), "b": sample(1, 6)},
+    ),
+    "transposed Gemm": ("Gemm<transB=1>(x, w)", {"x": sample(3, 6)}, {"w": sample(6, 6)}),
+}
+STATISTICS = {
+    "g": sample(6, seed=1),
+    "s": sample(6, seed=2),
+    "m": sample(6, seed=3),
+    "v": sample(6, seed=4) ** 2 + 0.1,
+}
+W = {"w": sample(4, 4, 3, 3)}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "y = BatchNormalization<epsilon=0.1>(c, g, s, m, v)",
+        "a = Add(c, k) y = BatchNormalization(a, g, s, m, v)",
+        "a = Mul(k, c) y = Sub(a, k)",
+        "a = Div(c, [3.0]) y = Add(0.5, a)",
+    ],
+)
+def test_scales_and_shifts_fold(layer, ending):
+    call, feeds, weights = LAYERS[layer]
+    per_channel = sample(6, *[1] * (feeds["x"].ndim - 2))
+    fused = Fused(f"c = {call} {ending}", feeds, k=per_channel, **weights, **STATISTICS)
+    assert len(fused.ops) == 1
+    assert fused.exported() == {layer.split()[-1]: 1}
+
+
+@pytest.mark.parametrize(
+    ("ending", "k"),
+    [
+        ("Mul(c, k)", sample(4)),
+        ("Mul(c, k)", sample(1, 1, 4, 1, 1)),
+        ("Mul(c, k)", np.float32(np.inf)),
+        ("Div(c, k)", np.float32(0)),
+        ("Div(k, c)", np.float32(2)),
+        ("Sub(k, c)", np.float32(2)),
+    ],
+)
+def test_other_constants_do_not_fold(ending, k):
+    assert len(Fused(f"c = Conv(x, w) y = {ending}", X, k=k, **W).ops) == 2
+
+
+def test_lone_batch_norm():
+    text, feeds = "y = BatchNormalization(x, g, s, m, v)", {"x": sample(2, 6, 3)}
+    assert Fused(text, feeds, **STATISTICS).ops == ["Mul", "Add"]
+    far = STATISTICS | {"m": np.full(6, 1e5, "f")}
+    assert "lose digits" in Fused(text, {"x": feeds["x"] + 1e5}, **far).refusal("lone_batch_norm")
+    training = "y, mean, var = BatchNormalization<training_mode=1>(x, g, s, m, v)"
+    assert "training" in Fused(training, feeds, **STATISTICS).refusal("lone_batch_norm")
+
+
+@pytest.mark.parametrize(
+    ("attributes", "shift", "ops"),
+    [
+        ("group=2", 0.5, ["Conv"]),
+        ("group=2, pads=[0,1,0,0]", 0.5, ["Mul", "Add", "Conv"]),
+        ('group=2, auto_pad="SAME_UPPER"', 0.5, ["Mul", "Add", "Conv"]),
+        ("group=2", 1e4, ["Mul", "Add", "Conv"]),
+    ],
+)
+def test_scale_and_shift_of_the_input(attributes, shift, ops):
+    text = f"m = Mul(x, k) a = Add(m, {shift}) y = Conv<{attributes}>(a, w)"
+    assert Fused(text, X, k=sample(4, 1, 1), w=sample(6, 2, 3, 3)).ops == ops
+
+
+@pytest.mark.parametrize(
+    ("pad", "conv", "reason"),
+    [
+        ("Pad(x, [0,0,1,2,0,0,0,3])", "pads=[1,0,2,0]", ""),
+        ("Pad(x, [1, 2], 0.0, [-1])", 'auto_pad="VALID"', ""),
+        ("Pad(x, [0,0,1,1,0,0,1,1])", 'auto_pad="SAME_LOWER"', "depends on the size"),
+        ("Pad(x, [0,0,1,1,0,0,1,1], 1.0)", "group=1", "not zeros"),
+        ('Pad<mode="reflect">(x, [0,0,1,1,0,0,1,1])', "group=1", "not zeros"),
+        ("Pad(x, [0,0,-1,1,0,0,1,1])", "pads=[1,1,1,1]", "crops"),
+        ("Pad(x, [1,0,0,0,0,0,0,0])", "group=1", "batch"),
+    ],
+)
+def test_pad(pad, conv, reason):
+    fused = Fused(f"p = {pad} y = Conv<{conv}>(p, w)", X, **W)
+    assert reason in fused.refusal("fold_pad")
+    assert ("Pad" in fused.exported()) == bool(reason)
+
+
+@pytest.mark.parametrize(
+    ("axis", "kernel", "attributes", "n_nodes"),
+    [
+        (2, (1, 3), "strides=[1,2], pads=[0,1,0,2]", 1),
+        (3, (3, 1), "dilations=[2,1]", 1),
+        (2, (3, 3), "pads=[1,1,1,1]", 3),
+        (2, (1, 3), "strides=[2,1], pads=[1,0,0,0]", 3),
+    ],
+)
+def test_conv_1d(axis, kernel, attributes, n_nodes):
+    text = f"u = Unsqueeze(x, [{axis}]) c = Conv<{attributes}>(u, w) y = Squeeze(c, [{axis}])"
+    assert (
+        Fused(text, {"x": sample(2, 3, 9)}, w=sample(4, 3, *kernel)).exported().total() == n_nodes
+    )
+
+
+@pytest.mark.parametrize("op_type", ["Conv", "ConvTranspose", "MatMul"])
+@pytest.mark.parametrize(
+    ("ending", "activation"),
+    [
+        ("y = Relu(a)", ("relu", 0, 0)),
+        ("y = Clip(a, 0.0, 6.0)", ("relu6", 0, 0)),
+        ("r = Max(a, 0.0) y = Min(6.0, r)", ("relu6", 0, 0)),
+        ('y = Clip(a, "", 1.0)', ("clamp", -math.inf, 1)),
+        ("y = Clip(a, 2.0, 1.0)", ("clamp", 1, 1)),
+        ("r = Relu(a) y = Clip(r, -2.0, -1.0)", ("clamp", -1, -1)),
+        ("y = LeakyRelu<alpha=0.25>(a)", ("leaky_relu", 0.25, 0)),
+        ("y = Sigmoid(a)", ("sigmoid", 0, 0)),
+        ("y = Tanh(a)", ("tanh", 0, 0)),
+        ("s = Sigmoid(a) y = Mul(a, s)", ("swish", 1, 0)),
+        ("y = HardSigmoid<alpha=0.25>(a)", ("hard_sigmoid", 0.25, 0.5)),
+        ("y = HardSwish(a)", ("hard_swish", 0, 0)),
+        ("y = Gelu(a)", ("gelu", 0, 0)),
+        ('y = Gelu<approximate="tanh">(a)', ("gelu_tanh", 0, 0)),
+    ],
+)
+def test_residual_and_activation(op_type, ending, activation):
+    w = sample(6, 6) if op_type == "MatMul" else sample(4, 4, 1, 1)
+    fused = Fused(f"c = {op_type}(x, w) a = Add(x, c) {ending}", X, opset=20, w=w)
+    assert fused.ops == [op_type]
+    assert fused.node(op_type).attrs["activation"] == activation
+
+
+def test_clip_with_attributes_is_relu6():
+    fused = Fused("c = Conv(x, w) y = Clip<min=0.0, max=6.0>(c)", X, opset=10, **W)
+    assert fused.node("Conv").attrs["activation"].name == "relu6"
+
+
+@pytest.mark.parametrize(
+    ("ending", "left"),
+    [
+        ("r = Relu(c) y = Add(r, z)", "Add"),
+        ("y = Add(c, c)", "Add"),
+        ("n = Neg(c) y = Add(c, n)", "Add"),
+        ("a = Add(c, z) y = Add(a, z)", "Add"),
+        ("t = Tanh(c) y = Relu(t)", "Relu"),
+        ("r = Relu(c) y = Tanh(r)", "Tanh"),
+        ("y = Clip(c, low)", "Clip"),
+    ],
+)
+def test_epilogue_near_misses(ending, left):
+    feeds = X | {"z": sample(2, 4, 4, 4), "low": np.array(0.5, "f")}
+    assert left in Fused(f"c = Conv(x, w) {ending}", feeds, **W).ops
+
+
+@pytest.mark.parametrize("shape", [(4,), (2, 4, 1, 1), (3, 2, 4, 4, 4), ()])
+def test_residuals_broadcast(shape):
+    feeds = X | {"z": np.asarray(sample(*shape))}
+    assert Fused("c = Conv(x, w) y = Add(c, z)", feeds, **W).ops == ["Conv"]
