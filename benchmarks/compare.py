@@ -104,11 +104,12 @@ def main() -> None:
     engines = ["pyonnx", "openvino"] if args.isa else ["pyonnx", "onnxruntime", "openvino"]
     if args.isa:
         hold_to(args.isa)
-    from pyonnx.kernels import fma_peak  # Only now, as importing it chooses the instruction set.
+    from pyonnx import __version__  # Only now, as importing it chooses the instruction set.
+    from pyonnx.kernels import fma_peak
 
     peak = max(fma_peak(args.threads) for _ in range(5))
     machine = report.describe_machine(args.threads) + (f", {args.isa}" if args.isa else "")
-    versions = {engine: version(engine) for engine in engines}
+    versions = {"pyonnx": __version__} | {peer: version(peer) for peer in engines[1:]}
     print(f"{machine}; FMA peak {peak:.0f} GFLOP/s")
     print(", ".join(f"{engine} {number}" for engine, number in versions.items()))
 

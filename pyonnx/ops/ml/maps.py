@@ -93,7 +93,7 @@ def cast_map(
         return values[None]
     if keys and not 0 <= keys[0] <= keys[-1] < max_map:
         raise IndexError(f"keys run from {keys[0]} to {keys[-1]}, but must be in [0, {max_map})")
-    y = np.full((1, max_map), "0.f" if dtype == object else 0, dtype)  # onnxruntime's filler.
+    y = np.full((1, max_map), "0.f" if dtype.hasobject else 0, dtype)  # onnxruntime's filler.
     y[0, keys] = values
     return y
 

@@ -36,7 +36,7 @@ def _aggregate(ensemble: Ensemble, rows: Array) -> Array:
 def _raw_scores(ensemble: Ensemble, x: Array) -> Array:
     """The scores before their transform, in float64.
 
-    Weights such as 0.1 are inexact, so classes are compared in float32: an even split is then a tie.
+    Weights such as 0.1 are inexact, so classes are compared in float32, where an even split ties.
     """
     rows, forest = scoring.feature_rows(x), ensemble.forest
     if rows.shape[1] < forest.width:

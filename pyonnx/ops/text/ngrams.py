@@ -26,6 +26,15 @@ def _vocabulary(pool: Array, starts: tuple[int, ...], columns: tuple[int, ...]) 
     return dict(zip(grams, columns))
 
 
+@remembered
+def _by_column(weights: tuple[float, ...], columns: tuple[int, ...]) -> Array:
+    if len(weights) != len(columns):
+        raise ValueError(f"there are {len(weights)} weights, but {len(columns)} n-grams")
+    placed = np.zeros(max(columns) + 1, np.float32)
+    placed[list(columns)] = weights
+    return placed
+
+
 def _windows(rows: Array, lengths: range, max_skip: int) -> Iterator[list[Array]]:
     """For each length and spacing, every n-gram's first items, its second items, and so on."""
     for n in lengths:
@@ -49,7 +58,6 @@ def tfidf_vectorizer(
     pool_strings: tuple[str, ...] | None = None,
     weights: tuple[float, ...] = (),
 ) -> Array:
-    """Weights go by output column, as in onnxruntime and ONNX's reference."""
     check_choice("mode", mode, "TF", "IDF", "TFIDF")
     pool = only_one(pool_int64s=pool_int64s, pool_strings=pool_strings)
     if x.ndim not in (1, 2) or (x.dtype == object) != (pool.dtype == object):
@@ -67,9 +75,7 @@ def tfidf_vectorizer(
     if mode == "IDF":
         np.minimum(counts, 1, out=counts)
     if mode != "TF" and weights:
-        if len(weights) < width:
-            raise ValueError(f"there are {len(weights)} weights, but {width} columns")
-        counts *= array_of(weights, np.float32)[:width]
+        counts *= _by_column(weights, ngram_indexes)
     return counts.reshape(*x.shape[:-1], width)
 
 

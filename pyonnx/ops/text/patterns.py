@@ -118,9 +118,8 @@ def _atoms(token: re.Match[str]) -> list[str]:
     if token["quoted"] is not None:
         return [re.escape(character) for character in token["quoted"]]
     if token["items"] is not None:
-        return [
-            f"[{token['negated']}{''.join(map(_class_item, re.findall(_CLASS_ITEM, token['items'])))}]"
-        ]
+        items = map(_class_item, re.findall(_CLASS_ITEM, token["items"]))
+        return [f"[{token['negated']}{''.join(items)}]"]
     if token["escape"]:
         return [f"[{_class_item(token[0])}]"]
     if token[0] in "([\\":

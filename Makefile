@@ -1,0 +1,53 @@
+# Each command makes its own virtual environment: all it needs is Python and a C compiler.
+
+PYTHON ?= python3
+VENV ?= .venv
+DEMO_VENV ?= $(VENV)-demo
+BENCH_VENV ?= $(VENV)-bench
+
+.PHONY: help demo test test-full lint bench
+
+help:
+	@echo "make demo       search a few sentences by meaning, with MiniLM"
+	@echo "make test       the linters, the type checker and the tests"
+	@echo "make test-full  those, and the heavy tests on the corpus of real models"
+	@echo "make bench      every benchmark, against onnxruntime and OpenVINO"
+
+demo: $(DEMO_VENV)/installed
+	$(DEMO_VENV)/bin/python setup.py --quiet build_ext --inplace
+	$(DEMO_VENV)/bin/python -m examples.semantic_search
+
+test: lint
+	PYONNX_WERROR=1 $(VENV)/bin/python setup.py --quiet build_ext --inplace
+	$(VENV)/bin/pytest --quiet -n 2
+
+test-full: test
+	$(VENV)/bin/python -m benchmarks.corpus
+	$(VENV)/bin/pytest --quiet -m full
+
+lint: $(VENV)/installed
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/cython-lint pyonnx/kernels/*.pyx pyonnx/kernels/*.pxd
+	$(VENV)/bin/lint-imports
+	$(VENV)/bin/mypy
+
+bench: $(BENCH_VENV)/installed
+	$(BENCH_VENV)/bin/python setup.py --quiet build_ext --inplace
+	$(BENCH_VENV)/bin/python -m benchmarks.compare
+	$(BENCH_VENV)/bin/python -m benchmarks.kernels
+	$(BENCH_VENV)/bin/python -m benchmarks.startup
+	$(BENCH_VENV)/bin/python -m benchmarks.scaling
+	$(BENCH_VENV)/bin/python -m benchmarks.operators
+
+$(VENV)/installed: GROUP = test
+$(DEMO_VENV)/installed: GROUP = demo
+$(BENCH_VENV)/installed: GROUP = bench
+
+# The package itself is used from the checkout, so all environments share one build of the kernels.
+%/installed: pyproject.toml
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet "pip>=25.1"
+	$*/bin/python -m pip install --quiet --group $(GROUP)
+	$(if $(filter bench,$(GROUP)),$*/bin/python -m pip uninstall --quiet --yes openvino-telemetry)
+	touch $@
