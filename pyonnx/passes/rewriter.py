@@ -27,6 +27,8 @@ from pyonnx.shapes import infer_node
 
 Replacement: TypeAlias = Value | Mapping[Value, Value] | None
 
+_OPERANDS_INDEXED = 3  # No pattern spells out more.
+
 
 class Refusal(Exception):
     """Why a near match can't be rewritten, in words for the user."""
@@ -71,13 +73,19 @@ class RuleSet:
     def __init__(self, *rules: Rule) -> None:
         self.names = [rule.name for rule in rules]
         self._rules = rules
+        self._by_op: dict[str, list[Rule]] = {}
         self._index: dict[tuple[str, ...], list[Rule]] = {}
 
     def candidates(self, node: Node) -> list[Rule]:
         """The rules that may match, going by the operators of the node and its first operands."""
-        key = (node.op, *map(origin, node.inputs[:5]))
+        op = node.op
+        if op not in self._by_op:
+            self._by_op[op] = [r for r in self._rules if op in (r.pattern.origins or ())]
+        if not self._by_op[op]:
+            return []
+        key = (op, *map(origin, node.inputs[:_OPERANDS_INDEXED]))
         if key not in self._index:
-            self._index[key] = [r for r in self._rules if r.pattern.admits(node.op, key[1:])]
+            self._index[key] = [r for r in self._by_op[op] if r.pattern.admits(op, key[1:])]
         return self._index[key]
 
     def apply(

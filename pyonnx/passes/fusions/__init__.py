@@ -9,7 +9,6 @@ from pyonnx.passes.fusions import (
     activations,
     affine,
     attention,
-    attention_operator,
     convolutions,
     epilogues,
     normalization,
@@ -17,6 +16,7 @@ from pyonnx.passes.fusions import (
     projections,
     rotary,
     softmax,
+    standard_operators,
     statistics,
 )
 from pyonnx.passes.rewriter import RuleSet
@@ -55,7 +55,8 @@ FOR_FILES = RuleSet(attention.standard_attention, projections.concatenate_projec
 
 KERNELS = RuleSet(
     attention.attention,
-    attention_operator.attention_operator,
+    standard_operators.attention_operator,
+    standard_operators.rotary_operator,
     rotary.rotary,
     products.batched_matmul_transpose,
     affine.lone_batch_norm,

@@ -16,8 +16,9 @@ from pyonnx.passes.rewriter import fusion, require
 
 _LOWEST = float(np.finfo(np.float32).min)
 _ABSORBING = -1e30  # Adding a score to this changes nothing, so adding it is the same as filling.
-_NEGLIGIBLE = -1e9  # Softmax gives this no weight beside any score that float32 can tell apart.
+_NEGLIGIBLE = -1e9  # Taken to lie so far below every score that Softmax gives it no weight.
 _VIEWS_SEARCHED = 4
+_LARGEST_FACTOR = 1e4  # A product without a larger one might leave the range of float32.
 
 
 def _spelled_out(
@@ -26,9 +27,8 @@ def _spelled_out(
     scores = like.MatMul(q, kt)
     scores |= scores * scalar("factor") | scores / scalar("divisor")
     scores |= scores + bias
-    scores |= like.Where(test, scores, scalar("fill")).named("kept") | like.Where(
-        test, scalar("fill"), scores
-    )
+    fill = scalar("fill")
+    scores |= like.Where(test, scores, fill).named("kept") | like.Where(test, fill, scores)
     weights = like.Softmax(scores | scores + mask).named("softmax")
     guarded = like.Where(like.IsNaN(weights), 0, weights).named("guard")
     return like.MatMul(weights | guarded, v)
@@ -72,7 +72,7 @@ def _unscaled(value: Value, depth: int = _VIEWS_SEARCHED) -> tuple[Value, float]
     elif node.op in ("Mul", "Div"):
         for index in (1, 0) if node.op == "Mul" else (1,):
             number = scalar_operand(operand(node, index), node)
-            if number is not None and 1e-6 < number < 1e6:
+            if number is not None and 1 / _LARGEST_FACTOR < number < _LARGEST_FACTOR:
                 source, scale = _unscaled(operand(node, 1 - index), depth - 1)
                 return source, scale * number if node.op == "Mul" else scale / number
     return value, 1.0
@@ -149,16 +149,11 @@ def attention(
     mask: Value | None = None,
     guard: Node | None = None,
 ) -> Value:
-    require(fill <= (_ABSORBING if mask else _NEGLIGIBLE), "masked scores may still get weight")
+    limit = _ABSORBING if bias or mask else _NEGLIGIBLE
+    require(fill <= limit, "masked scores may still get weight")
     q, k, v, scale, group = _operands(q, kt, v, softmax, factor, divisor)
     mask = _combined(bias, test, fill, kept, mask)
     return fused.Attention(q, k, v, mask, scale=scale, group=group, nan_to_zero=guard is not None)
-
-
-def _is_finite(mask: Value) -> bool:
-    node = mask.producer
-    choices = node.inputs[1:] if node is not None and node.op == "Where" else [mask]
-    return all(x and x.constant is not None and np.isfinite(x.constant).all() for x in choices)
 
 
 @fusion(_spelled_out)
@@ -184,7 +179,9 @@ def standard_attention(
         dims = mask.tensor.dims
         fits = facts.varies_only_along(dims, (*q.tensor.dims[:3], keys), range(4))
         require(fits and len(dims) > 1 and dims[-1] == keys, "the mask may not fit the scores")
-        require(guard or _is_finite(mask), "a wholly masked row would give zeros instead of NaN")
+        require(
+            guard or facts.is_finite(mask), "a wholly masked row would give zeros instead of NaN"
+        )
     require(factor * divisor > 0, "the scale is not positive")
     q, k, v, scale, _ = _operands(q, kt, v, softmax, factor, divisor)
     return op.Attention(q, k, v, mask, scale=scale)

@@ -48,6 +48,13 @@ def size(dim: Dim, role: str) -> int:
     return dim
 
 
+def is_finite(mask: Value) -> bool:
+    """Whether a value is a finite constant, or a choice between two."""
+    node = mask.producer
+    choices = node.inputs[1:] if node is not None and node.op == "Where" else [mask]
+    return all(x and x.constant is not None and np.isfinite(x.constant).all() for x in choices)
+
+
 def axes_in(listed: Sequence[int], rank: int) -> tuple[int, ...]:
     """Axes counted from the front. Invalid ones are left for the run to report."""
     axes = tuple(axis % rank for axis in listed if -rank <= axis < rank)

@@ -63,6 +63,7 @@ def test_scalings_of_queries_and_keys_are_merged():
     [
         ("w = Softmax<axis=2>(s) y = MatMul(w, v)", "y", "not over the keys"),
         (f"m = Where(hidden, -3.0, s) {PLAIN}", "y", "may still get weight"),
+        (f"b = Add(s, bias) m = Where(hidden, -1e9, b) {PLAIN}", "y", "may still get weight"),
         (f"m = Identity(s) {PLAIN}", "y w", "'w' is an output"),
         ("w = Softmax(s) y = MatMul(w, [1.0, 2.0, 3.0, 4.0, 5.0])", "y", "vector"),
     ],
@@ -80,7 +81,8 @@ def test_near_misses(text, outputs, reason):
 def test_grouped_heads(axis, group, shapes):
     """Repeating along axis 1 tiles the heads, which is not how they are grouped."""
     repeat = """
-        {0}u = Unsqueeze({0}2, [{1}]) {0}e = Expand({0}u, wide) {0} = Reshape({0}e, merged)"""
+        {0}u = Unsqueeze({0}2, [{1}]) {0}e = Expand({0}u, wide)
+        {0} = Reshape<allowzero=1>({0}e, merged)"""
     sizes = """
         batch = Shape<end=1>(k2) tail = Shape<start=2>(k2)
         wide = Concat<axis=0>(batch, [2, 2], tail) merged = Concat<axis=0>(batch, [4], tail)"""
@@ -129,3 +131,24 @@ def test_rotary(halves, swapped, fuses):
         s = Mul(r, sin) c = Mul(cos, x) y = Add(s, c)"""
     feeds = {"x": sample(2, 3, 8), "cos": sample(3, 8), "sin": sample(3, 8, seed=1)}
     assert (Fused(text, feeds).ops == ["Rotary"]) == fuses
+
+
+@pytest.mark.parametrize(
+    ("x", "attributes", "fuses"),
+    [
+        (sample(2, 4, 3, 8), "interleaved=0", True),
+        (sample(2, 3, 32), "num_heads=4", True),
+        (sample(2, 4, 3, 8), "interleaved=1", False),
+        (sample(2, 4, 3, 12), "rotary_embedding_dim=8", False),
+    ],
+)
+def test_standard_rotary_embedding(x, attributes, fuses):
+    feeds = {"x": x, "cos": sample(2, 3, 4), "sin": sample(2, 3, 4, seed=1)}
+    text = f"y = RotaryEmbedding<{attributes}>(x, cos, sin)"
+    fused = Fused(text, feeds, opset=23)
+    assert ("Rotary" in fused.ops) == fuses
+
+
+def test_a_finite_mask_needs_no_check_for_hidden_rows():
+    text = "mask = Where(visible, 0.0, lowest) y = Attention(q, k, v, mask)"
+    assert Fused(text, FEEDS, opset=23, **CONSTANTS).ops == ["Where", "Attention"]

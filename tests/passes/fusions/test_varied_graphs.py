@@ -190,8 +190,8 @@ def merge_projections(g):
 
 def attention(g):
     rank = g.pick(3, 4)
-    q, k, v = (g.tensor(g.usually(SIDE, 1), *[SIDE] * (rank - 1)) for _ in range(3))
-    k = g.maybe(_permuted(g, k, rank), "Mul", g.operand(rank))
+    q, v = (g.tensor(g.usually(SIDE, 1), *[SIDE] * (rank - 1)) for _ in range(2))
+    k = g.maybe(_permuted(g, g.tensor(*[SIDE] * rank), rank), "Mul", g.operand(rank))
     scores = g.maybe(g("MatMul", g.maybe(q, "Mul", g.operand(rank)), k), "Div", g.operand(rank))
     scores = g.maybe(scores, "Add", g.operand(rank, SIDE, SIDE))
     if g.pick(True, False):
