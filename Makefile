@@ -28,7 +28,7 @@ test-full: test
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
-	$(VENV)/bin/cython-lint pyonnx/kernels/*.pyx pyonnx/kernels/*.pxd
+	PATH="$(abspath $(VENV))/bin:$$PATH" cython-lint pyonnx/kernels/*.pyx pyonnx/kernels/*.pxd
 	$(VENV)/bin/lint-imports
 	$(VENV)/bin/mypy
 

@@ -88,10 +88,10 @@ def measure(recipe: Recipe, threads: int, rounds: int) -> tuple[str, float, floa
     """The kernel that does the model's arithmetic, its seconds and its GFLOP/s."""
     model, feeds = build(recipe)
     session = pyonnx.InferenceSession(model, threads=threads)
-    samples = []
+    samples: list[float] = []
     deadline = time.perf_counter() + 0.05 * rounds
     while len(samples) < rounds or time.perf_counter() < deadline:
-        step = max(session.profile(feeds).steps, key=lambda step: step.flops)
+        step = max(session.profile(feeds).steps, key=lambda step: (step.flops, step.seconds))
         samples.append(step.seconds)
     seconds = lower_quartile(samples)
     return step.kernel, seconds, step.flops / seconds / 1e9

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import platform
+import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -42,10 +43,11 @@ def describe_machine(threads: int) -> str:
 
 
 def _cpu_name() -> str:
-    if sys.platform == "linux":
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
+    """With its family and model where Linux gives them: a virtual machine's name says little."""
+    text = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    facts = dict(re.findall(r"(?m)^(.+?)\t*: (.*)$", text))
+    if {"model name", "cpu family", "model"} <= facts.keys():
+        return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
     return platform.processor() or platform.machine()
 
 
