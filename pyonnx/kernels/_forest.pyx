@@ -1,3 +1,4 @@
+# cython: initializedcheck=False
 """Ensembles of decision trees, on the flat form of `pyonnx.ops.ml.forest`.
 
 A walk down a tree is a chain of dependent loads and of tests that can't be predicted. So several
@@ -38,7 +39,7 @@ from pyonnx.kernels._tensor cimport (
 )
 
 cdef enum:
-    LANES = 8  # Walks that advance together.
+    LANES = 16  # Walks that advance together.
     BLOCK_ROWS = 128  # Rows that go down a tree while it is in cache.
 
 cdef enum Transform:
