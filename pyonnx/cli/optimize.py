@@ -9,14 +9,14 @@ from pyonnx import formats
 from pyonnx.cli.options import Commands, add_command, add_shape_option
 from pyonnx.ir import Model
 from pyonnx.passes.report import Report
-from pyonnx.tools.optimize import OPSET, optimize_in_place
+from pyonnx.tools.optimize import optimize_in_place
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser = add_command(
         commands,
         "optimize",
-        f"simplify and fuse a model, and write it as standard ONNX at opset {OPSET}",
+        "simplify and fuse a model, and write it as standard ONNX",
         "model.onnx small.onnx",
         "model.onnx small.onnx --shape image=1x3x224x224",
         "model.onnx --explain",

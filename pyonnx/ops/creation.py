@@ -103,8 +103,12 @@ def _(start: TensorType, limit: TensorType, delta: TensorType) -> TensorType:
     known = [x.symbols() for x in (start, limit, delta) if x.contents is not None]
     length: Dim = unknown()
     match known:
-        case [[first], [last], [int() | float() as step]]:
+        case [[int() | float() as first], [int() | float() as last], [int() | float() as step]]:
             length = _range_length(first, last, step)
+        case [[first], [last], [int() | float() as step]]:  # Floats may hold sizes too.
+            if not any(isinstance(x, float) and not x.is_integer() for x in (first, last, step)):
+                whole = (int(x) if isinstance(x, float) else x for x in (first, last, step))
+                length = _range_length(*whole)
     return start.with_shape(length)
 
 

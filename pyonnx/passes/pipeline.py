@@ -32,9 +32,7 @@ class Stage(NamedTuple):
 
 
 def _simplify(graph: Graph, options: Options) -> None:
-    simplifications.Sweep(simplifications.SIMPLIFICATIONS, options.disabled, options.portable).run(
-        graph
-    )
+    simplifications.simplify(graph, options.disabled, options.portable)
 
 
 def _fuse(rules: RuleSet, portable: bool | None = None) -> Stage:

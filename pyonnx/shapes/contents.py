@@ -108,8 +108,10 @@ def _sizes(x: TensorType) -> Array:
     if x.contents is None or x.contents.size > MAX_ELEMENTS:
         raise Unknown
     elements = x.contents.astype(object)
-    if any(not isinstance(e, Expr) and abs(e) > _MAX_OPERAND for e in elements.flat):
-        raise Unknown
+    for element in elements.flat:
+        factors = element.terms.values() if isinstance(element, Expr) else [element]
+        if max(map(abs, factors)) > _MAX_OPERAND:
+            raise Unknown
     return elements
 
 

@@ -9,16 +9,15 @@ import numpy as np
 from pyonnx import formats
 from pyonnx.ir import Model, Node, Port, TensorType, Value
 from pyonnx.ops import OPERATORS
-from pyonnx.ops.registry import MICROSOFT, NEWEST_OPSETS
+from pyonnx.ops.registry import MICROSOFT
 from pyonnx.passes.pipeline import run_pipeline
 from pyonnx.passes.report import Report
 from pyonnx.passes.upgrade import upgrade
 from pyonnx.tools.inputs import InputShapes, narrow_inputs
+from pyonnx.tools.opsets import FALLBACK_OPSET, FUSIONS_AFTER_FALLBACK, choose_opset
 
 if TYPE_CHECKING:
     import onnx
-
-OPSET = 25
 
 
 def optimize(
@@ -27,7 +26,8 @@ def optimize(
     """A smaller model that gives the same answers, with the same inputs, outputs and metadata.
 
     It is standard ONNX at opset 25, but for vendor operators that the model came with. A model
-    keeps a later opset if it uses an operator that changed after 25.
+    keeps a later opset if it uses an operator that changed after 25, and gets opset 21 if it uses
+    one that onnxruntime has only up to there: the random ones, RoiAlign and two rare pools.
 
     Args:
         model: A path, bytes, a binary file or an `onnx.ModelProto`, which is left as it is.
@@ -45,26 +45,15 @@ def optimize_in_place(
     """Take a model from what its file has to what should be written, its opsets included."""
     if input_shapes is not None:
         narrow_inputs(model, input_shapes)
-    opset = _opset_needed(model)
+    opset = choose_opset(model)
     upgrade(model, keep={MICROSOFT})
-    run_pipeline(model, portable=True, report=report)
+    disable = FUSIONS_AFTER_FALLBACK if opset == FALLBACK_OPSET else ()
+    run_pipeline(model, disable=disable, portable=True, report=report)
     model.opsets[""] = opset
     for graph in model.graph.walk():
         for node in graph.nodes:
             _drop_implied_attributes(node)
     model.outputs = list(map(_with_known_sizes, model.outputs, model.graph.outputs))
-
-
-def _opset_needed(model: Model) -> int:
-    import onnx.defs
-
-    used = {(n.op, n.opset or 0) for g in model.graph.walk() for n in g.nodes if not n.domain}
-    versions = [
-        onnx.defs.get_schema(op, min(opset, NEWEST_OPSETS[""])).since_version
-        for op, opset in used
-        if opset > OPSET and onnx.defs.has(op, opset)
-    ]
-    return max([OPSET, *versions])
 
 
 def _drop_implied_attributes(node: Node) -> None:

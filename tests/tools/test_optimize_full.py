@@ -3,6 +3,7 @@
 import contextlib
 
 import onnx
+import onnxruntime
 import onnxslim
 import pytest
 
@@ -48,6 +49,8 @@ def test_corpus(name):
     model = corpus.get(name)
     optimized = pyonnx.optimize(model.path)
     onnx.checker.check_model(optimized)
-    assert disagreement(run_onnxruntime(optimized, model.inputs()), model.outputs(), name) is None
+    # With its own rewrites on, as for the stored outputs: they change a quantised model's answer.
+    outputs = onnxruntime.InferenceSession(optimized.SerializeToString()).run(None, model.inputs())
+    assert disagreement(outputs, model.outputs(), name) is None
     limit = 200 if name == "minilm" else count_nodes(onnxslim.slim(onnx.load(model.path)).graph)
     assert count_nodes(optimized.graph) <= limit

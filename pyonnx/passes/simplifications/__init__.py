@@ -1,5 +1,8 @@
 """Rewrites that make a graph smaller without making it any less standard."""
 
+from collections.abc import Collection
+
+from pyonnx.ir import Graph
 from pyonnx.passes.simplifications import (
     folding,
     movement,
@@ -13,7 +16,7 @@ from pyonnx.passes.simplifications import (
 from pyonnx.passes.simplifications.sweep import MERGING, Sweep
 
 # A node is given to the first of these that takes it.
-SIMPLIFICATIONS = (
+_RULES = (
     folding.fold_constants,
     no_ops.drop_identities,
     no_ops.drop_dropouts,
@@ -35,6 +38,9 @@ SIMPLIFICATIONS = (
     portability.spell_out_swish,
 )
 
-NAMES = (MERGING, *(rule.name for rule in SIMPLIFICATIONS))
+NAMES = (MERGING, *(rule.name for rule in _RULES))
 
-__all__ = ["NAMES", "SIMPLIFICATIONS", "Sweep"]
+
+def simplify(graph: Graph, disabled: Collection[str], portable: bool) -> None:
+    """Type and simplify a tidy graph and its subgraphs. `portable` is for one to be written."""
+    Sweep(_RULES, disabled, portable).run(graph)

@@ -34,7 +34,7 @@ def fold_constants(node: Node, sweep: Sweep) -> Replacement:
     allowed = given + min(_MAX_NODE_GROWTH, _MAX_GRAPH_GROWTH - sweep.folded_growth)
     if sum(cost(static_size(y.type) or 0, y.tensor.dtype) for y in node.outputs) > allowed:
         return None
-    results = evaluate(node, [value and value.constant for value in node.inputs])
+    results = evaluate(node, [None if x is None else x.constant for x in node.inputs])
     if results is None or (made := sum(cost(y.size, y.dtype) for y in results)) > allowed:
         return None
     sweep.folded_growth += max(made - given, 0)

@@ -54,10 +54,10 @@ def merge_gathers(node: Node, _: Sweep) -> Replacement:
 
 @simplification("Slice")
 def merge_slices(node: Node, _: Sweep) -> Replacement:
-    """Two with constant bounds, on different axes."""
+    """Two with constant bounds, on different axes. A shared slice stays, as patterns name it."""
     inner = producer(operand(node), "Slice")
     first, second = _bounds(inner), _bounds(node)
-    if first.keys() & second.keys():
+    if first.keys() & second.keys() or len(inner.output.readers) > 1:
         return None
     bounds = first | second
     starts, ends, steps = np.array(list(bounds.values()), np.int64).reshape(-1, 3).T

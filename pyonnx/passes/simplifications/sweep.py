@@ -77,8 +77,8 @@ class Sweep:
     def _resolve(self, value: Value) -> Value:
         final = self._final.get(value)
         if final is None:
-            is_pooled = value.constant is not None and self._pool is not None
-            final = self._final[value] = self._pool.share(value) if is_pooled else value
+            pool = None if value.constant is None else self._pool
+            final = self._final[value] = value if pool is None else pool.share(value)
         return final
 
     def _rewire(self, node: Node) -> None:
