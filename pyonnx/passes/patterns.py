@@ -126,6 +126,8 @@ class _Number(Pattern):
 
 
 class _Operation(Pattern):
+    """The first output of a node. Operand orders are ruled out by origin before any is tried."""
+
     def __init__(self, op: str, *operands: Operand) -> None:
         self.origins = frozenset({op})
         self.op = op

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 
 from pyonnx.ir import Node
 
-_NODES_NAMED = 3
-
 
 class Report:
     """Pass one to `run_pipeline`, then print it."""
@@ -47,5 +45,4 @@ class Report:
 
 
 def _some(nodes: Sequence[str]) -> str:
-    more = len(nodes) - _NODES_NAMED
-    return ", ".join(nodes[:_NODES_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return nodes[0] + (f" and {len(nodes) - 1} more" if len(nodes) > 1 else "")

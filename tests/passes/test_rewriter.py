@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -114,3 +116,8 @@ def test_a_refusal_is_dropped_when_its_node_fuses_after_all():
     fused = Fused("c = Conv(x, w) s = Sigmoid(c) y = Mul(c, s)", X, **W)
     assert (fused.ops, fused.report.refused) == (["Conv"], [])
     assert "1 silu, at node 'y' (Mul)" in str(fused.report)
+
+
+def test_every_name_is_documented():
+    page = (Path(__file__).parents[2] / "docs" / "optimizer.md").read_text(encoding="utf-8")
+    assert [name for name in pass_names() if f"`{name}`" not in page] == []

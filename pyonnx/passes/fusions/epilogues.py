@@ -73,6 +73,7 @@ def gemm_as_matmul(root: Node) -> Value:
 
 
 def _as_bias(addend: Value, product: Node) -> Value | None:
+    """A constant as a vector along the channels or columns, if it broadcasts as one."""
     dims = product.output.tensor.shape
     if addend.constant is None or not dims:
         return None
