@@ -16,6 +16,7 @@ from setuptools.errors import CompileError, LinkError
 
 # Only the vector header contracts a*b+c, explicitly, so results don't depend on the compiler.
 FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-Wall"]
+GENERATED_CODE_FLAGS = ["-Wno-maybe-uninitialized", "-Wno-unknown-warning-option"]
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 ISA_FLAGS: dict[str, list[str]] = {"portable": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
@@ -42,7 +43,7 @@ class BuildKernels(build_ext):
         super().build_extensions()
 
     def build_extension(self, ext: Extension) -> None:
-        ext.extra_compile_args = FLAGS + self.openmp
+        ext.extra_compile_args = FLAGS + GENERATED_CODE_FLAGS + self.openmp
         ext.extra_link_args = self.openmp
         if ext.name.endswith("._cpu"):
             ext.extra_objects = [self.compile_tiles(isa) for isa in ISA_FLAGS]

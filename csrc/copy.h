@@ -40,9 +40,19 @@ static void transpose_block(float *y, int64_t y_row, const float *x, int64_t x_r
                   x_row, rows - whole_rows, columns, 4);
 }
 
+/* Rows too short to be worth a call to memcpy. */
+static void copy_short_rows(float *y, int64_t y_row, const float *x, int64_t x_row, int64_t rows,
+                            int64_t columns) {
+    for (int64_t i = 0; i < rows; i++, y += y_row, x += x_row)
+        for (int64_t j = 0; j < columns; j += LANES)
+            store_up_to(y + j, load_up_to(x + j, columns - j), columns - j);
+}
+
 static void copy_block(void *y, int64_t y_row, int64_t y_column, const void *x, int64_t x_row,
                        int64_t x_column, int64_t rows, int64_t columns, int64_t size) {
-    if (y_column == 1 && x_column == 1 && columns * size >= 16)
+    if (y_column == 1 && x_column == 1 && size == 4 && columns <= 256)
+        copy_short_rows(y, y_row, x, x_row, rows, columns);
+    else if (y_column == 1 && x_column == 1 && columns * size >= 16)
         for (int64_t i = 0; i < rows; i++)
             memcpy((char *)y + i * y_row * size, (const char *)x + i * x_row * size,
                    columns * size);

@@ -2,6 +2,15 @@
 #include "tiles.h"
 
 #include "copy.h"
+#include "depthwise.h"
+#include "loops.h"
+#include "normalize.h"
+#include "product.h"
+#include "recurrent.h"
+#include "reduce.h"
+#include "softmax.h"
+#include "windows.h"
+#include "winograd.h"
 
 static double spin_multiply_adds(int64_t rounds) {
     enum { CHAINS = 12 };
@@ -22,6 +31,28 @@ static double spin_multiply_adds(int64_t rounds) {
 WITH(TABLE, ISA) = {
     .name = WITH(QUOTE, ISA),
     .lanes = LANES,
+    .panel = PANEL,
+    .tile_rows = TILE_ROWS,
+    .loops = loops,
     .spin_multiply_adds = spin_multiply_adds,
     .copy_block = copy_block,
+    .multiply = multiply,
+    .dot_rows = dot_rows,
+    .depthwise = depthwise,
+    .combine_windows = combine_windows,
+    .winograd_input = winograd_input,
+    .winograd_weights = winograd_weights,
+    .winograd_output = winograd_output,
+    .reduce_row = reduce_row,
+    .reduce_columns = reduce_columns,
+    .row_moments = row_moments,
+    .column_moments = column_moments,
+    .normalize_row = normalize_row,
+    .standardize = standardize,
+    .softmax_row = softmax_row,
+    .exponentiate_scores = exponentiate_scores,
+    .rotate_row = rotate_row,
+    .lstm_cell = lstm_cell,
+    .gru_reset = gru_reset,
+    .gru_cell = gru_cell,
 };

@@ -53,13 +53,12 @@ INLINE ivec first_lanes(int n) {
  */
 #if LANES == 16
 #define REGISTERS 32
-INLINE __mmask16 as_bits(ivec m) { return _mm512_movepi32_mask((__m512i)m); }
 INLINE vec muladd(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE vec larger(vec a, vec b) { return _mm512_max_ps(a, b); }
 INLINE vec smaller(vec a, vec b) { return _mm512_min_ps(a, b); }
 INLINE vec root(vec a) { return _mm512_sqrt_ps(a); }
-INLINE vec choose(ivec m, vec a, vec b) { return _mm512_mask_blend_ps(as_bits(m), b, a); }
-INLINE bool any(ivec m) { return as_bits(m) != 0; }
+INLINE vec choose(ivec m, vec a, vec b) { return (vec)((m & (ivec)a) | (~m & (ivec)b)); }
+INLINE bool any(ivec m) { return _mm512_test_epi32_mask((__m512i)m, (__m512i)m) != 0; }
 #elif LANES == 8
 #define REGISTERS 16
 INLINE vec muladd(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
@@ -98,7 +97,7 @@ INLINE void store_first(float *p, vec v, int n) { /* A masked store is very slow
 INLINE vec load_first(const float *p, int n) {
     vec v = {0};
     for (int i = 0; i < LANES - 1; i++)
-        if (i < n) v[i] = p[i];
+        if (i < n) memcpy((float *)&v + i, p + i, sizeof(float));
     return v;
 }
 INLINE void store_first(float *p, vec v, int n) {
@@ -106,6 +105,23 @@ INLINE void store_first(float *p, vec v, int n) {
         if (i < n) p[i] = v[i];
 }
 #endif
+
+/* As `muladd`, but in the register of `sum`: left free, GCC rotates a tile's sums and spills. */
+INLINE vec accumulate(vec sum, vec a, vec b) {
+#if LANES >= 8 && !defined(EMULATE_AVX512)
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return muladd(a, b, sum);
+#endif
+}
+
+/* These pass a NaN on from either side. */
+INLINE vec maximum(vec a, vec b) { return choose(a != a, a, larger(a, b)); }
+INLINE vec minimum(vec a, vec b) { return choose(a != a, a, smaller(a, b)); }
+
+INLINE vec clamp(vec x, float low, float high) { return smaller(splat(high), larger(splat(low), x)); }
+INLINE vec magnitude(vec x) { return (vec)((ivec)x & INT32_MAX); }
 
 /* A whole vector if `left` floats remain, or as many as do. `left` is positive. */
 INLINE vec load_up_to(const float *p, int64_t left) {
@@ -166,6 +182,6 @@ INLINE float lane_sum(vec v) {
 }
 
 INLINE float lane_max(vec v) {
-    UNROLL for (int round = 1; round < LANES; round *= 2) v = larger(zip_low(v, v), zip_high(v, v));
+    UNROLL for (int round = 1; round < LANES; round *= 2) v = maximum(zip_low(v, v), zip_high(v, v));
     return v[0];
 }

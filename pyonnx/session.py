@@ -62,7 +62,9 @@ class InferenceSession:
     ) -> None:
         self._threads = _checked_threads(threads)
         self._executors: list[Executor] = []
-        prepare = functools.partial(_compile, level=optimize, disabled=_checked_names(disable))
+        prepare = functools.partial(
+            _compile, level=optimize, disabled=_checked_names(disable), threads=self._threads
+        )
         with _collector_paused():
             read = _reader(model, mmap, outputs)
             loaded, declared = read()
@@ -165,10 +167,12 @@ def _reader(
     return read
 
 
-def _compile(model: Model, declared: list[str], level: str, disabled: frozenset[str]) -> _Compiled:
+def _compile(
+    model: Model, declared: list[str], level: str, disabled: frozenset[str], threads: int
+) -> _Compiled:
     upgrade(model)
     run_pipeline(model, level, disabled)
-    program = compile_graph(model.graph, Target(disabled))
+    program = compile_graph(model.graph, Target(disabled, CORES.share(threads)))
     return _Compiled(program, FeedChecker(model.inputs, model.defaults, declared))
 
 

@@ -40,7 +40,7 @@ cdef object describe(object value, Tensor* t, bint keep_misaligned=False):
     if t.dtype == OPAQUE:
         return value
     if not cnp.PyArray_ISALIGNED(array):
-        if not (keep_misaligned and cnp.PyArray_IS_C_CONTIGUOUS(array)):
+        if not keep_misaligned:
             array = cnp.PyArray_NewCopy(array, cnp.NPY_CORDER)
     t.data = cnp.PyArray_BYTES(array)
     t.rank = cnp.PyArray_NDIM(array)

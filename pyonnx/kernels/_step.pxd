@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from pyonnx.kernels._pool cimport Arena
-from pyonnx.kernels._tensor cimport Buffer, Tensor
+from pyonnx.kernels._tensor cimport FLOAT32, Buffer, Tensor
 from pyonnx.kernels._tiles cimport Tiles
 
 cdef enum Status:
@@ -41,6 +41,14 @@ cdef bint fits_memory(const Tensor* t) noexcept nogil
 
 cdef inline const Tensor* optional_input(const Call* call, int index) noexcept nogil:
     return call.inputs[index] if index < call.n_inputs else NULL
+
+
+cdef inline bint all_float32(const Call* call) noexcept nogil:
+    cdef int i
+    for i in range(call.n_inputs):
+        if call.inputs[i] != NULL and call.inputs[i].dtype != FLOAT32:
+            return False
+    return True
 
 
 cdef inline void share(Tensor* output, const Tensor* source) noexcept nogil:

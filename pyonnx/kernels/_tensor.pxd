@@ -223,3 +223,15 @@ cdef inline int read_ints(const Tensor* t, int64_t* values, int capacity) noexce
         else:
             values[i] = (<int32_t*>t.data)[i * stride]
     return <int>count(t)
+
+
+cdef inline int read_axes(const Tensor* axes, int rank) noexcept nogil:
+    """A bit for each axis that is named, or -1 if one is out of range or repeated."""
+    cdef int64_t named[MAX_RANK]
+    cdef int i, axis, bits = 0, n = read_ints(axes, named, MAX_RANK)
+    for i in range(n):
+        axis = normal_axis(named[i], rank)
+        if axis < 0 or (bits >> axis) & 1:
+            return -1
+        bits |= 1 << axis
+    return bits if n >= 0 else -1

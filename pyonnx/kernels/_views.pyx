@@ -26,6 +26,7 @@ from pyonnx.kernels._tensor cimport (
     merge_axes,
     narrow,
     normal_axis,
+    read_axes,
     read_ints,
     remove_axis,
     span,
@@ -35,18 +36,6 @@ from pyonnx.kernels._tensor cimport (
 
 cdef enum:
     MOST_PARTS = 256
-
-
-cdef int read_axes(const Tensor* axes, int rank) noexcept nogil:
-    """A bit for each axis that is named, or -1 if one is out of range or repeated."""
-    cdef int64_t named[MAX_RANK]
-    cdef int i, axis, bits = 0, n = read_ints(axes, named, MAX_RANK)
-    for i in range(n):
-        axis = normal_axis(named[i], rank)
-        if axis < 0 or (bits >> axis) & 1:
-            return -1
-        bits |= 1 << axis
-    return bits if n >= 0 else -1
 
 
 cdef bint restride(const Tensor* x, Tensor* y) noexcept nogil:

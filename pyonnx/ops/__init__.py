@@ -3,10 +3,10 @@
 import importlib
 import pkgutil
 
-from pyonnx.ops.builder import build, fused, microsoft, ml, op
+from pyonnx.ops.builder import build, op
 from pyonnx.ops.registry import OPERATORS, Operator
 
-__all__ = ["OPERATORS", "Operator", "build", "fused", "microsoft", "ml", "op"]
+__all__ = ["OPERATORS", "Operator", "build", "op"]
 
 for _family in pkgutil.walk_packages(__path__, f"{__name__}."):
     importlib.import_module(_family.name)

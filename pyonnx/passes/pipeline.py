@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pyonnx.errors import InputError
 from pyonnx.ir import Graph, Model
-from pyonnx.passes import fusions, simplifications
+from pyonnx.passes import chains, fusions, simplifications
 from pyonnx.passes.report import Report
 from pyonnx.passes.rewriter import RuleSet
 
@@ -42,6 +42,11 @@ def _fuse(rules: RuleSet, portable: bool | None = None) -> Stage:
     return Stage("all", rules.names, run, portable)
 
 
+def _join_chains(graph: Graph, options: Options) -> None:
+    if chains.NAME not in options.disabled:
+        chains.join_chains(graph)
+
+
 PIPELINE = [
     Stage("basic", simplifications.NAMES, _simplify),
     _fuse(fusions.STANDARD),
@@ -50,6 +55,7 @@ PIPELINE = [
     _fuse(fusions.KERNELS, portable=False),
     _fuse(fusions.EPILOGUES, portable=False),
     _fuse(fusions.PROJECTIONS, portable=False),
+    Stage("all", [chains.NAME], _join_chains, portable=False),
 ]
 
 

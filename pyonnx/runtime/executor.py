@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import copy
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pyonnx.errors import Error, InputError, OutOfMemoryError
-from pyonnx.ir import Array, TensorType
+from pyonnx.ir import TensorType
 from pyonnx.kernels._frame import Frame
 from pyonnx.kernels._pool import Pool
 from pyonnx.ops.common import float32_product
+from pyonnx.runtime.products import multiply
 from pyonnx.runtime.program import Instruction, Program
 
 
@@ -69,15 +71,12 @@ class Executor:
             for name, (program, captured) in instruction.bodies.items():
                 attrs[name] = _Body(self, program, inputs[captured])
             inputs = inputs[: min(captured.start for _, captured in instruction.bodies.values())]
-        token = float32_product.set(self._multiply)
+        token = float32_product.set(functools.partial(multiply, self.pool))
         try:
             with np.errstate(all="ignore"):
                 return instruction.form.apply(inputs, attrs, len(instruction.outputs))
         finally:
             float32_product.reset(token)
-
-    def _multiply(self, a: Array, b: Array) -> Array:
-        return np.asarray(np.matmul(a, b))
 
 
 class _Body:

@@ -92,14 +92,8 @@ def _as_array(name: str, dtype: DType | None, value: Any) -> Array:
     """Python numbers and lists take the model's dtype; an array is never cast."""
     try:
         array = np.asarray(value)
-        if isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic):
-            if dtype is not None and not dtype.hasobject:
-                if (
-                    array.size == 0
-                    or np.can_cast(array.dtype, dtype, "same_kind")
-                    or (array.dtype.kind == "i" and dtype.kind == "u")
-                ):
-                    array = np.array(value, dtype)
+        if type(value) in (list, tuple, int, float) and dtype is not None and _holds(dtype, array):
+            array = np.array(value, dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"input {name!r} can't be read as an array: {error}") from error
     if array.dtype.kind in "OSUT" and dtype in (None, object):
@@ -114,6 +108,13 @@ def _as_array(name: str, dtype: DType | None, value: Any) -> Array:
             f"convert it with .astype({dtype.name!r})"
         )
     return array
+
+
+def _holds(dtype: DType, numbers: Array) -> bool:
+    """Whether `dtype` is of a kind that can hold these Python numbers."""
+    both_integer = numbers.dtype.kind in "iu" and dtype.kind in "iu"
+    castable = numbers.size == 0 or both_integer or np.can_cast(numbers.dtype, dtype, "same_kind")
+    return castable and not dtype.hasobject
 
 
 def _as_strings(name: str, array: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pyonnx.ir import Node
+from pyonnx.kernels._assemble import Concat, MoveBlocks, Pad, Tile
 from pyonnx.kernels._gather import Gather
 from pyonnx.runtime.lowering.registry import Native, Target, lowering
 
@@ -10,3 +11,24 @@ from pyonnx.runtime.lowering.registry import Native, Target, lowering
 @lowering("Gather")
 def gather(node: Node, target: Target) -> Native:
     return Native(Gather(node.attrs["axis"]))
+
+
+@lowering("Concat")
+def concat(node: Node, target: Target) -> Native:
+    return Native(Concat(node.attrs["axis"]))
+
+
+@lowering("Pad")
+def pad(node: Node, target: Target) -> Native:
+    return Native(Pad(node.attrs["mode"]))
+
+
+@lowering("Tile")
+def tile(node: Node, target: Target) -> Native:
+    return Native(Tile())
+
+
+@lowering("DepthToSpace", "SpaceToDepth")
+def blocks(node: Node, target: Target) -> Native:
+    mode = node.attrs.get("mode", "DCR")
+    return Native(MoveBlocks(node.attrs["blocksize"], node.op == "SpaceToDepth", mode))

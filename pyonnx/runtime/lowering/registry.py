@@ -35,6 +35,7 @@ class Target:
     """What all the lowerings of one session share."""
 
     disabled: Collection[str] = ()
+    threads: int = 1  # For packing.
     weights: WeightStore = field(default_factory=WeightStore)
 
 

@@ -1,0 +1,70 @@
+/* Softmax, and the row operations of attention. */
+#pragma once
+#include "functions.h"
+#include "reduce.h"
+
+/* y = exp(x - top), unless y is NULL, and its sum. A NaN anywhere reaches the sum. */
+INLINE double exponentiate(float *y, const float *x, int64_t n, float top) {
+    double total = 0;
+    for (int64_t i = 0; i < n;) {
+        const int64_t end = MIN(n, i + 4 * LANES * RUN);
+        vec sum = splat(0);
+        for (; i + 4 * LANES <= end; i += 4 * LANES) {
+            vec e[4];
+            UNROLL for (int j = 0; j < 4; j++) e[j] = vexp_bounded(load(x + i + j * LANES) - top);
+            UNROLL for (int j = 0; j < 4 && y; j++) store(y + i + j * LANES, e[j]);
+            sum += (e[0] + e[1]) + (e[2] + e[3]);
+        }
+        for (; i < end; i += LANES) {
+            vec e = vexp_bounded(load_filled(x + i, end - i, -INFINITY) - top);
+            if (y) store_up_to(y + i, e, end - i);
+            sum += e;
+        }
+        total += lane_sum(sum);
+    }
+    return total;
+}
+
+/* log Σ exp(x - top). The peak's own 1 is kept out of the sum, or it would swallow the rest. */
+static float log_total(const float *x, int64_t n, float top) {
+    int64_t peak = 0;
+    while (peak + 1 < n && x[peak] != top) peak++;
+    double rest = exponentiate(NULL, x, peak, top) + exponentiate(NULL, x + peak + 1, n - peak - 1, top);
+    return log1p(rest) + (top - top);
+}
+
+static void softmax_row(float *y, const float *x, int64_t n, bool logarithm) {
+    const float top = reduce_row_as(REDUCE_MAX, x, n);
+    if (logarithm) {
+        const float log_sum = log_total(x, n, top);
+        for (int64_t i = 0; i < n; i += LANES) store_up_to(y + i, load_up_to(x + i, n - i) - top - log_sum, n - i);
+    } else {
+        const float factor = 1 / exponentiate(y, x, n, top);
+        for (int64_t i = 0; i < n; i += LANES) store_up_to(y + i, load_up_to(y + i, n - i) * factor, n - i);
+    }
+}
+
+INLINE vec scale_scores(float *x, const float *mask, int64_t i, int64_t left, float scale) {
+    vec z = load_up_to(x + i, left) * scale;
+    if (mask) z += load_up_to(mask + i, left);
+    store_up_to(x + i, z, left);
+    return left >= LANES ? z : choose(first_lanes(left), z, splat(-INFINITY));
+}
+
+static float exponentiate_scores(float *x, const float *mask, int64_t n, float scale) {
+    vec top = splat(-INFINITY);
+    int64_t i = 0;
+    for (; i + 2 * LANES <= n; i += 2 * LANES)
+        top = larger(larger(scale_scores(x, mask, i, LANES, scale), scale_scores(x, mask, i + LANES, LANES, scale)), top);
+    for (; i < n; i += LANES) top = larger(scale_scores(x, mask, i, n - i, scale), top);
+    return exponentiate(x, x, n, lane_max(top));
+}
+
+static void rotate_row(float *y, const float *x, const float *cos, const float *sin, int64_t half) {
+    for (int64_t i = 0, j = half; i < half; i += LANES, j += LANES) {
+        const int64_t left = half - i;
+        vec first = load_up_to(x + i, left), second = load_up_to(x + j, left);
+        store_up_to(y + i, first * load_up_to(cos + i, left) - second * load_up_to(sin + i, left), left);
+        store_up_to(y + j, second * load_up_to(cos + j, left) + first * load_up_to(sin + j, left), left);
+    }
+}

@@ -1,0 +1,8 @@
+from collections.abc import Sequence
+
+from pyonnx.kernels._step import Step
+
+class Elementwise(Step):
+    def __init__(
+        self, n_inputs: int, program: Sequence[tuple[str, int, Sequence[int], float, float]]
+    ) -> None: ...

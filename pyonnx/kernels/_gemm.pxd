@@ -1,0 +1,5 @@
+from pyonnx.kernels._step cimport Call
+from pyonnx.kernels._tiles cimport Product
+
+
+cdef void gemm(const Call* call, const Product* product) noexcept nogil

@@ -1,0 +1,218 @@
+"""Matrix products on all threads, with constant weights packed at load or others as they come."""
+
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport int64_t
+
+from pyonnx.kernels._blocking cimport Blocking, Range, block_products, part_of
+from pyonnx.kernels._fused cimport Fused
+from pyonnx.kernels._packing cimport Packed, pack
+from pyonnx.kernels._rows cimport as_matrix, make_rows_contiguous
+from pyonnx.kernels._step cimport DECLINED, DONE, NO_MEMORY, Call, Status, all_float32, scratch
+from pyonnx.kernels._tensor cimport (
+    Tensor,
+    ceil_div,
+    count,
+    insert_axis,
+    narrow,
+    offset_of,
+    remove_axis,
+    round_up,
+    span,
+    stretch,
+    swap_axes,
+    widen_shape,
+)
+from pyonnx.kernels._tiles cimport Epilogue, Product, Tiles, plain_product, shifted
+
+cdef struct Batch:  # Products of one size, whose right operands are not packed.
+    Tensor a, b
+    Product first
+    Blocking blocking
+    int64_t panels_size  # Of the scratch memory that each thread packs into.
+    float* panels
+
+
+cdef void gemm(const Call* call, const Product* product) noexcept nogil:
+    """A product with A in place and B packed."""
+    cdef Blocking blocking
+    cdef int64_t task
+    if product.m == 0 or product.n == 0:
+        return
+    blocking = block_products(call, 1, product.m, product.n, product.depth)
+    if blocking.down * blocking.across == 1:
+        call.tiles.multiply(product)
+        return
+    for task in prange(blocking.down * blocking.across, num_threads=blocking.threads,
+                       schedule="static"):
+        multiply_block(call.tiles, block_of(call.tiles, product, blocking, task))
+
+
+cdef inline void multiply_block(const Tiles* tiles, Product block) noexcept nogil:
+    tiles.multiply(&block)
+
+
+cdef Product block_of(const Tiles* tiles, const Product* whole, Blocking blocking,
+                      int64_t task) noexcept nogil:
+    cdef Range rows = part_of(whole.m, task % blocking.down, blocking.down, 1)
+    cdef Range columns = part_of(whole.n, task // blocking.down, blocking.across, tiles.panel)
+    cdef int64_t offset = rows.start * whole.c_row + columns.start
+    cdef Product block = whole[0]
+    block.m, block.n = rows.size, columns.size
+    block.a += rows.start * whole.a_row
+    block.b += columns.start * whole.depth
+    block.c += offset
+    block.epilogue = shifted(&whole.epilogue, columns.start, offset)
+    return block
+
+
+cdef class PackedMatMul(Fused):
+    """Any number of rows, under any leading axes, times one constant matrix."""
+
+    cdef Packed weights
+    cdef bint is_gemm, transpose_a
+
+    def __init__(self, Packed weights not None, bint is_gemm=False, bint transpose_a=False):
+        self.weights, self.is_gemm, self.transpose_a = weights, is_gemm, transpose_a
+        self.residual_index -= is_gemm
+
+    cdef Status run(self, Call* call) noexcept nogil:
+        cdef Tensor a = call.inputs[0][0]
+        cdef Tensor* y = call.outputs
+        cdef int64_t k = self.weights.k, n = self.weights.n
+        cdef int last = a.rank - 1
+        cdef Product product
+        cdef Epilogue epilogue
+        cdef Status status
+        if not all_float32(call) or a.rank == 0 or (self.transpose_a and a.rank != 2):
+            return DECLINED
+        if self.transpose_a:
+            swap_axes(&a, 0, 1)
+        if a.dims[last] != k:
+            return DECLINED
+        y[0] = a
+        y.buffer, y.dims[last] = NULL, n
+        if not as_matrix(call, &a, last):
+            return NO_MEMORY
+        status = self.open_output(call, NULL, n, True, &epilogue)
+        if status != DONE or (self.is_gemm and y.buffer == NULL):
+            return status if status != DONE else DECLINED
+        product = plain_product(<float*>y.data, n, <float*>a.data, a.strides[0],
+                                self.weights.data, a.dims[0], n, k)
+        product.epilogue = epilogue
+        gemm(call, &product)
+        call.flops = 2.0 * count(y) * k
+        return self.close_output(call)
+
+
+cdef class MatMul(Fused):
+    """NumPy's matmul, or with `is_gemm` the product of two matrices that may be transposed."""
+
+    cdef bint is_gemm, transpose_a, transpose_b
+
+    def __init__(self, bint is_gemm=False, bint transpose_a=False, bint transpose_b=False):
+        self.is_gemm, self.transpose_a, self.transpose_b = is_gemm, transpose_a, transpose_b
+        self.residual_index -= is_gemm
+
+    cdef Status run(self, Call* call) noexcept nogil:
+        cdef Batch batch
+        cdef Tensor* a = &batch.a
+        cdef Tensor* b = &batch.b
+        cdef Tensor* y = call.outputs
+        cdef Tensor leading
+        cdef int64_t m, n, k
+        cdef Epilogue epilogue
+        cdef Status status
+        a[0], b[0] = call.inputs[0][0], call.inputs[1][0]
+        if not all_float32(call) or a.rank == 0 or b.rank == 0:
+            return DECLINED
+        if self.is_gemm and not a.rank == b.rank == 2:
+            return DECLINED
+        if self.transpose_a:
+            swap_axes(a, 0, 1)
+        if self.transpose_b:
+            swap_axes(b, 0, 1)
+        if a.rank == 1:
+            insert_axis(a, 0)
+        if b.rank == 1:
+            insert_axis(b, 1)
+        m, k, n = a.dims[a.rank - 2], a.dims[a.rank - 1], b.dims[b.rank - 1]
+        y[0], leading = a[0], b[0]
+        y.buffer, y.dims[y.rank - 1], leading.dims[b.rank - 2] = NULL, n, m
+        if b.dims[b.rank - 2] != k or not widen_shape(y, &leading):
+            return DECLINED
+        if not make_rows_contiguous(call, a):
+            return NO_MEMORY
+        leading = y[0]
+        leading.dims[y.rank - 1] = k
+        stretch(a, &leading)
+        leading.dims[y.rank - 2], leading.dims[y.rank - 1] = k, n
+        stretch(b, &leading)
+        if call.inputs[0].rank == 1:
+            remove_axis(y, y.rank - 2)
+        if call.inputs[1].rank == 1:
+            remove_axis(y, y.rank - 1)
+        status = self.open_output(call, NULL, n, True, &epilogue)
+        if status != DONE or (self.is_gemm and y.buffer == NULL):
+            return status if status != DONE else DECLINED
+        batch.first = plain_product(<float*>y.data, n, <float*>a.data, a.strides[a.rank - 2], NULL,
+                                    m, n, k)
+        batch.first.epilogue = epilogue
+        if count(y) > 0 and not multiply_batch(call, &batch):
+            return NO_MEMORY
+        call.flops = 2.0 * count(y) * k
+        return self.close_output(call)
+
+
+cdef bint multiply_batch(Call* call, Batch* batch) noexcept nogil:
+    cdef const Product* first = &batch.first
+    cdef int64_t products = span(&batch.a, 0, batch.a.rank - 2), thread, tasks
+    cdef Blocking blocking = block_products(call, products, first.m, first.n, first.depth)
+    cdef int64_t panels = ceil_div(first.n, call.tiles.panel)
+    if blocking.down == 1:  # Each panel is used once, so it need not leave the cache.
+        blocking.across = round_up(
+            ceil_div(first.n * first.depth + 1, 16384), blocking.across
+        )
+        blocking.across = min(blocking.across, panels)
+    batch.blocking = blocking
+    batch.panels_size = ceil_div(panels, blocking.across) * call.tiles.panel * first.depth
+    batch.panels = <float*>scratch(call, blocking.threads * batch.panels_size * sizeof(float))
+    if batch.panels == NULL:
+        return False
+    tasks = products * blocking.down * blocking.across
+    for thread in prange(blocking.threads, num_threads=blocking.threads, schedule="static"):
+        multiply_tasks(call.tiles, batch, part_of(tasks, thread, blocking.threads, 1),
+                       batch.panels + threadid() * batch.panels_size)
+    return True
+
+
+cdef void multiply_tasks(const Tiles* tiles, const Batch* batch, Range tasks,
+                         float* panels) noexcept nogil:
+    """Successive tasks mostly share their columns of B, which are then packed once."""
+    cdef int64_t per_product = batch.blocking.down * batch.blocking.across, task, index, offset
+    cdef int leading = batch.b.rank - 2
+    cdef const char* packed = NULL
+    cdef Product product, block
+    cdef Tensor b
+    cdef Range columns
+    for task in range(tasks.start, tasks.start + tasks.size):
+        index = task // per_product
+        product, offset = batch.first, index * batch.first.m * batch.first.n
+        product.a += offset_of(&batch.a, leading, index)
+        product.b, product.c = panels, product.c + offset
+        product.epilogue = shifted(&product.epilogue, 0, offset)
+        block = block_of(tiles, &product, batch.blocking, task % per_product)
+        columns = part_of(product.n, task % per_product // batch.blocking.down,
+                          batch.blocking.across, tiles.panel)
+        b = batch.b
+        b.data += offset_of(&b, leading, index) * sizeof(float)
+        while b.rank > 2:
+            remove_axis(&b, 0)
+        narrow(&b, 1, columns.start, columns.size)
+        if product.m <= tiles.tile_rows and b.strides[1] == 1 and b.strides[0] != 0 \
+                and columns.size % tiles.lanes == 0:
+            block.b, block.b_row = <float*>b.data, b.strides[0]
+        else:
+            if b.data != packed or b.strides[1] == 0:
+                pack(tiles, panels, columns.size, 0, &b)
+            block.b, packed = panels, b.data
+        tiles.multiply(&block)

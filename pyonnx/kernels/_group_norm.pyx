@@ -1,0 +1,140 @@
+"""InstanceNormalization and GroupNormalization, with the channels first or last in memory."""
+
+from cython.parallel cimport prange
+from libc.math cimport sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from pyonnx.kernels._copy cimport make_dense
+from pyonnx.kernels._step cimport (
+    DECLINED,
+    DONE,
+    NO_MEMORY,
+    Call,
+    Status,
+    Step,
+    all_float32,
+    allocate_like,
+    can_overwrite,
+    scratch,
+    share,
+    threads_for,
+)
+from pyonnx.kernels._tensor cimport Tensor, ceil_div, count, is_dense, move_axis, span
+from pyonnx.kernels._tiles cimport Tiles
+
+cdef enum:
+    CHUNK = 32768  # Elements in a task. Fixed, so that sums don't depend on the thread count.
+
+cdef struct Job:
+    const Tiles* tiles
+    const float* x
+    float* y
+    bint channels_last
+    int64_t images, channels, pixels, chunk_pixels, chunks
+    double* moments  # [image, chunk, 2, channel], about each channel's first pixel.
+    float* factors  # [image, 3, channel]: shift, scale and bias.
+
+
+cdef class GroupNorm(Step):
+    """With no `groups`, each channel is one."""
+
+    cdef int64_t groups
+    cdef float epsilon
+
+    def __init__(self, int64_t groups, float epsilon):
+        self.groups, self.epsilon = groups, epsilon
+
+    cdef Status run(self, Call* call) noexcept nogil:
+        cdef Tensor x = call.inputs[0][0], turned = x
+        cdef Tensor* y = call.outputs
+        cdef int64_t task, groups
+        cdef int i, threads = threads_for(call, 0.15 * count(&x))
+        cdef Job job
+        if not all_float32(call) or x.rank < 3 or count(&x) == 0:
+            return DECLINED
+        job.images, job.channels, job.pixels = x.dims[0], x.dims[1], span(&x, 2, x.rank)
+        groups = self.groups if self.groups else job.channels
+        for i in range(1, 3):
+            if call.inputs[i].rank != 1 or call.inputs[i].dims[0] != job.channels or job.channels % groups:
+                return DECLINED
+        move_axis(&turned, 1, x.rank - 1)
+        job.channels_last = is_dense(&turned) and not is_dense(&x)
+        if not job.channels_last and not make_dense(call, &x):
+            return NO_MEMORY
+        job.chunk_pixels = max(CHUNK // job.channels, 64 if job.channels_last else 1024)
+        job.chunks = ceil_div(job.pixels, job.chunk_pixels)
+        job.moments = <double*>scratch(call, job.images * job.chunks * 2 * job.channels * sizeof(double))
+        job.factors = <float*>scratch(call, job.images * 3 * job.channels * sizeof(float))
+        if x.data == call.inputs[0].data and can_overwrite(call, 0):
+            share(y, &x)
+        else:
+            y[0] = x
+            allocate_like(call, y, &x)
+        if job.moments == NULL or job.factors == NULL or y.buffer == NULL:
+            return NO_MEMORY
+        job.tiles, job.x, job.y = self.tiles, <float*>x.data, <float*>y.data
+
+        for task in prange(job.images * job.chunks, num_threads=threads, schedule="static"):
+            measure(&job, task // job.chunks, task % job.chunks)
+        for task in range(job.images * groups):
+            self.find_factors(call, &job, task // groups, task % groups, job.channels // groups)
+        for task in prange(job.images * job.chunks, num_threads=threads, schedule="static"):
+            apply_factors(&job, task // job.chunks, task % job.chunks)
+        return DONE
+
+    cdef void find_factors(self, const Call* call, const Job* job, int64_t image, int64_t group,
+                           int64_t size) noexcept nogil:
+        cdef int64_t channel, chunk, step = 1 if job.channels_last else job.pixels
+        cdef const float* origins = job.x + image * job.channels * job.pixels
+        cdef float* factors = job.factors + image * 3 * job.channels
+        cdef const double* moments
+        cdef double origin = origins[group * size * step], distance, first = 0, second = 0, mean, scale
+        for channel in range(group * size, (group + 1) * size):
+            distance = origins[channel * step] - origin
+            first += job.pixels * distance
+            second += job.pixels * distance * distance
+            for chunk in range(job.chunks):
+                moments = job.moments + (image * job.chunks + chunk) * 2 * job.channels + channel
+                first += moments[0]
+                second += moments[job.channels] + 2 * distance * moments[0]
+        first, second = first / (size * job.pixels), second / (size * job.pixels)
+        mean, second = origin + first, second - first * first
+        for channel in range(group * size, (group + 1) * size):
+            scale = element(call.inputs[1], channel) / sqrt((0 if second < 0 else second) + self.epsilon)
+            factors[channel], factors[job.channels + channel] = mean, scale
+            factors[2 * job.channels + channel] = element(call.inputs[2], channel) - (mean - factors[channel]) * scale
+
+
+cdef inline float element(const Tensor* vector, int64_t index) noexcept nogil:
+    return (<float*>vector.data)[index * vector.strides[0]]
+
+
+cdef void measure(const Job* job, int64_t image, int64_t chunk) noexcept nogil:
+    cdef const float* x = job.x + image * job.channels * job.pixels
+    cdef double* moments = job.moments + (image * job.chunks + chunk) * 2 * job.channels
+    cdef int64_t start = chunk * job.chunk_pixels, n = min(job.chunk_pixels, job.pixels - start), channel
+    cdef double pair[2]
+    if job.channels_last:
+        memset(moments, 0, 2 * job.channels * sizeof(double))
+        job.tiles.column_moments(moments, x, x + start * job.channels, job.channels, n, job.channels)
+        return
+    for channel in range(job.channels):
+        pair[0] = pair[1] = 0
+        job.tiles.row_moments(pair, x[channel * job.pixels], x + channel * job.pixels + start, n)
+        moments[channel], moments[job.channels + channel] = pair[0], pair[1]
+
+
+cdef void apply_factors(const Job* job, int64_t image, int64_t chunk) noexcept nogil:
+    cdef const float* shift = job.factors + image * 3 * job.channels
+    cdef const float* scale = shift + job.channels
+    cdef const float* bias = scale + job.channels
+    cdef int64_t start = chunk * job.chunk_pixels, n = min(job.chunk_pixels, job.pixels - start), i, at
+    if job.channels_last:
+        for i in range(start, start + n):
+            at = (image * job.pixels + i) * job.channels
+            job.tiles.standardize(job.y + at, job.x + at, job.channels, shift, scale, bias, 1)
+    else:
+        for i in range(job.channels):
+            at = (image * job.channels + i) * job.pixels + start
+            job.tiles.standardize(job.y + at, job.x + at, n, shift + i, scale + i, bias + i, 0)

@@ -1,0 +1,17 @@
+from libc.stdint cimport int64_t
+
+from pyonnx.kernels._step cimport Call
+from pyonnx.kernels._tiles cimport Epilogue
+from pyonnx.kernels._window cimport Geometry
+
+cdef struct Convolution:
+    Geometry geometry
+    int64_t groups, depth, n  # `depth` input and `n` output channels in each group.
+    const float* weights  # Packed, `group_stride` apart; depthwise, as one matrix of taps.
+    int64_t group_stride
+    bint depthwise
+    float* y
+    Epilogue epilogue
+
+
+cdef bint convolve(Call* call, const Convolution* parts, int64_t n_parts) noexcept nogil

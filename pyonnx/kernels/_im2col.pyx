@@ -1,0 +1,61 @@
+"""Convolution as a product whose rows are windows, found a block at a time through pointers."""
+
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport int64_t
+
+from pyonnx.kernels._blocking cimport Blocking, Range, block_products, part_of
+from pyonnx.kernels._step cimport Call, scratch
+from pyonnx.kernels._tensor cimport ceil_div, round_up
+from pyonnx.kernels._tiles cimport WINDOW_WEIGHTED, Product, Tiles, Windows, plain_product, shifted
+from pyonnx.kernels._window cimport count_stops, count_taps, tabulate
+
+
+cdef bint convolve(Call* call, const Convolution* parts, int64_t n_parts) noexcept nogil:
+    """Run convolutions that read one input, and differ only in their geometry and weights."""
+    cdef int64_t i, task, table_size, m = 0, taps = 0
+    cdef int64_t* tables
+    cdef Blocking blocking
+    for i in range(n_parts):
+        m, taps = max(m, count_stops(&parts[i].geometry)), max(taps, count_taps(&parts[i].geometry))
+    if m == 0 or parts.n == 0:
+        return True
+    blocking = block_products(call, 1, m, n_parts * parts.groups * parts.n, taps * parts.depth)
+    if parts.depthwise:
+        blocking.down, blocking.across = min(m, blocking.down * blocking.across), 1
+    table_size = round_up((taps + 1) * ceil_div(m, blocking.down), 8)
+    tables = <int64_t*>scratch(call, blocking.threads * table_size * sizeof(int64_t))
+    if tables == NULL:
+        return False
+    for task in prange(blocking.down * blocking.across, num_threads=blocking.threads,
+                       schedule="static"):
+        for i in range(n_parts):
+            convolve_block(call.tiles, parts + i, blocking, task, tables + threadid() * table_size)
+    return True
+
+
+cdef void convolve_block(const Tiles* tiles, const Convolution* c, Blocking blocking, int64_t task,
+                         int64_t* table) noexcept nogil:
+    cdef Range rows = part_of(count_stops(&c.geometry), task % blocking.down, blocking.down, 1)
+    cdef const float** cells = <const float**>(table + rows.size)
+    cdef int64_t taps = count_taps(&c.geometry), group, start, end, channel
+    cdef int64_t width = round_up(c.n, tiles.panel)
+    cdef Range columns = part_of(c.groups * width, task // blocking.down, blocking.across, tiles.panel)
+    cdef Windows windows
+    cdef Product product
+    tabulate(&c.geometry, rows.start, rows.size, cells, table)
+    if c.depthwise:
+        windows = Windows(WINDOW_WEIGHTED, rows.size, taps, c.groups, cells, NULL, c.weights, c.y,
+                          table, c.epilogue)
+        tiles.combine_windows(&windows)
+        return
+    for group in range(columns.start // width, ceil_div(columns.start + columns.size, width)):
+        start = max(columns.start - group * width, 0)
+        end = min(columns.start + columns.size - group * width, c.n)
+        channel = group * c.n + start
+        product = plain_product(
+            c.y + channel, 0, NULL, 0, c.weights + group * c.group_stride + start * taps * c.depth,
+            rows.size, end - start, c.depth,
+        )
+        product.taps, product.a_rows, product.a_offset = taps, cells, group * c.depth
+        product.c_offsets, product.epilogue = table, shifted(&c.epilogue, channel, channel)
+        tiles.multiply(&product)

@@ -1,0 +1,15 @@
+from libc.stdint cimport int64_t
+
+from pyonnx.kernels._tensor cimport Tensor
+from pyonnx.kernels._tiles cimport Tiles
+
+
+cdef class Packed:
+    cdef readonly int64_t groups, k, n
+    cdef int64_t group_stride
+    cdef const float* data
+    cdef object memory
+
+
+cdef void pack(const Tiles* tiles, float* packed, int64_t n, int64_t first,
+               const Tensor* columns) noexcept nogil

@@ -1,0 +1,99 @@
+"""MaxPool and AveragePool, with vectors over the channels."""
+
+from cython.parallel cimport prange, threadid
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
+
+from pyonnx.kernels._blocking cimport Range, part_of
+from pyonnx.kernels._step cimport (
+    DECLINED,
+    DONE,
+    NO_MEMORY,
+    Call,
+    Status,
+    Step,
+    allocate_ordered,
+    scratch,
+    threads_for,
+)
+from pyonnx.kernels._tensor cimport Tensor, ceil_div, count, round_up
+from pyonnx.kernels._tiles cimport WINDOW_MAX, WINDOW_SUM, Epilogue, Windows
+from pyonnx.kernels._window cimport (
+    AXES,
+    Axis,
+    Geometry,
+    Window,
+    bind,
+    channels_last,
+    count_stops,
+    count_taps,
+    tabulate,
+)
+
+cdef enum:
+    TABLE_CELLS = 1024
+    MOST_AVERAGED = 16384  # A longer sum in float32 would drift.
+
+
+cdef class Pooling(Step):
+    cdef Window window
+    cdef bint average, count_padding
+
+    def __init__(self, Window window not None, bint average, bint count_padding):
+        self.window, self.average, self.count_padding = window, average, count_padding
+
+    cdef Status run(self, Call* call) noexcept nogil:
+        cdef Tensor x = call.inputs[0][0]
+        cdef Tensor* y = call.outputs
+        cdef Geometry geometry
+        cdef int64_t taps, stops, blocks, block, own
+        cdef int64_t* owned
+        cdef int threads
+        if not self.window.slide(&x, &geometry, y):
+            return DECLINED
+        taps, stops = count_taps(&geometry), count_stops(&geometry)
+        if self.average and taps > MOST_AVERAGED:
+            return DECLINED
+        if not allocate_ordered(call, y, channels_last(y.rank)):
+            return NO_MEMORY
+        if count(y) == 0:
+            return DONE
+        threads = threads_for(call, <double>stops * taps * (1 + 0.05 * y.dims[1]))
+        blocks = min(round_up(ceil_div(stops, ceil_div(TABLE_CELLS, taps)), threads), stops)
+        own = round_up((taps + 2) * ceil_div(stops, blocks), 8)
+        owned = <int64_t*>scratch(call, threads * own * sizeof(int64_t))
+        if owned == NULL or not bind(call, &geometry, &x, y, 0 if self.average else -INFINITY):
+            return NO_MEMORY
+        for block in prange(blocks, num_threads=threads, schedule="static"):
+            self.pool(&geometry, y, part_of(stops, block, blocks, 1), owned + threadid() * own)
+        return DONE
+
+    cdef void pool(self, const Geometry* geometry, const Tensor* y, Range stops,
+                   int64_t* offsets) noexcept nogil:
+        cdef float* factors = <float*>(offsets + stops.size)
+        cdef const float** cells = <const float**>(offsets + 2 * stops.size)
+        cdef Windows windows = Windows(
+            WINDOW_SUM if self.average else WINDOW_MAX, stops.size, count_taps(geometry), y.dims[1],
+            cells, factors, NULL, <float*>y.data, offsets, Epilogue(NULL, NULL, NULL),
+        )
+        cdef int64_t i
+        tabulate(geometry, stops.start, stops.size, cells, offsets)
+        for i in range(stops.size if self.average else 0):
+            factors[i] = 1.0 / max(self.cells_counted(geometry, stops.start + i), 1)
+        self.tiles.combine_windows(&windows)
+
+    cdef int64_t cells_counted(self, const Geometry* geometry, int64_t stop) noexcept nogil:
+        """Cells past the declared padding never count."""
+        cdef const Axis* axis
+        cdef int64_t first, low, high, tap, inside, total = 1
+        cdef int i
+        for i in range(AXES - 1, AXES - 1 - self.window.rank, -1):
+            axis = &geometry.axes[i]
+            first, inside = stop % axis.stops * axis.stride - axis.before, 0
+            low = -axis.before if self.count_padding else 0
+            high = axis.size + (axis.after if self.count_padding else 0)
+            for tap in range(axis.kernel):
+                inside += low <= first + tap * axis.dilation < high
+            total *= inside
+            stop //= axis.stops
+        return total

@@ -1,0 +1,185 @@
+"""Reductions over any axes, and the global pools.
+
+In memory order, the input is seen as [outer, reduced, inner]; it is copied first if the reduced
+axes are not neighbours there.
+"""
+
+from cython.parallel cimport prange
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int64_t
+
+from pyonnx.kernels._copy cimport rearrange
+from pyonnx.kernels._step cimport (
+    DECLINED,
+    DONE,
+    NO_MEMORY,
+    Call,
+    Status,
+    Step,
+    allocate_ordered,
+    optional_input,
+    scratch,
+    threads_for,
+)
+from pyonnx.kernels._tensor cimport (
+    FLOAT32,
+    MAX_RANK,
+    Tensor,
+    ceil_div,
+    count,
+    memory_order,
+    read_axes,
+    remove_axis,
+)
+from pyonnx.kernels._tiles cimport (
+    REDUCE_MAGNITUDES,
+    REDUCE_MAX,
+    REDUCE_MIN,
+    REDUCE_SQUARES,
+    REDUCE_SUM,
+    Reduction,
+)
+
+cdef enum:
+    CHUNK = 32768  # Elements in a task. Fixed, so that sums don't depend on the thread count.
+    WIDTH = 256
+
+KINDS = {
+    "Sum": REDUCE_SUM,
+    "Mean": REDUCE_SUM,
+    "SumSquare": REDUCE_SQUARES,
+    "L2": REDUCE_SQUARES,
+    "L1": REDUCE_MAGNITUDES,
+    "Max": REDUCE_MAX,
+    "Min": REDUCE_MIN,
+}
+
+cdef struct Job:
+    const float* x
+    float* y
+    int64_t outer, reduced, inner
+    int64_t chunk_rows, chunks, strips
+    double* partial  # [outer, chunk, inner], if there are several chunks.
+
+
+cdef class Reduce(Step):
+    """`spatial` reduces every axis after the second, instead of those that input 1 names."""
+
+    cdef Reduction kind
+    cdef bint averages, takes_root, keep_dims, spatial
+
+    def __init__(self, str name, bint keep_dims, bint spatial):
+        self.kind, self.averages, self.takes_root = KINDS[name], name == "Mean", name == "L2"
+        self.keep_dims, self.spatial = keep_dims, spatial
+
+    cdef Status run(self, Call* call) noexcept nogil:
+        cdef Tensor x = call.inputs[0][0]
+        cdef Tensor* y = call.outputs
+        cdef int order[MAX_RANK]
+        cdef int axis, axes = (1 << x.rank) - 1, threads
+        cdef int64_t task
+        cdef Job job
+        if self.spatial:
+            axes &= ~3
+        elif optional_input(call, 1) != NULL:
+            axes = read_axes(call.inputs[1], x.rank)
+        if x.dtype != FLOAT32 or axes <= 0 or count(&x) == 0:
+            return DECLINED
+        memory_order(&x, order)
+        if not split_axes(&x, order, axes, &job):
+            put_last(order, x.rank, axes)
+            if not rearrange(call, &x, order):
+                return NO_MEMORY
+            split_axes(&x, order, axes, &job)
+        y[0] = x
+        for axis in range(x.rank):
+            if (axes >> axis) & 1:
+                y.dims[axis] = 1
+        if not allocate_ordered(call, y, order):
+            return NO_MEMORY
+        for axis in range(x.rank - 1, -1, -1):
+            if (axes >> axis) & 1 and not self.keep_dims:
+                remove_axis(y, axis)
+
+        job.x, job.y, job.partial = <float*>x.data, <float*>y.data, NULL
+        job.chunk_rows, job.strips = CHUNK // min(job.inner, WIDTH), ceil_div(job.inner, WIDTH)
+        job.chunks = ceil_div(job.reduced, job.chunk_rows)
+        if job.chunks > 1:
+            job.partial = <double*>scratch(call, count(y) * job.chunks * sizeof(double))
+            if job.partial == NULL:
+                return NO_MEMORY
+        threads = threads_for(call, 0.06 * count(&x) + 5.0 * job.outer)
+        if job.inner == job.chunks == 1:
+            for task in prange(job.outer, num_threads=threads, schedule="static"):
+                job.y[task] = self.finish(&job, self.tiles.reduce_row(self.kind, job.x + task * job.reduced, job.reduced))
+            return DONE
+        for task in prange(job.outer * job.chunks * job.strips, num_threads=threads, schedule="static"):
+            self.reduce_chunk(&job, task // job.strips, task % job.strips * WIDTH)
+        for task in range(count(y) if job.chunks > 1 else 0):
+            job.y[task] = self.finish(&job, self.join_chunks(&job, task))
+        return DONE
+
+    cdef void reduce_chunk(self, const Job* job, int64_t index, int64_t column) noexcept nogil:
+        cdef int64_t outer = index // job.chunks, start = index % job.chunks * job.chunk_rows, i
+        cdef int64_t rows = min(job.chunk_rows, job.reduced - start), width = min(WIDTH, job.inner - column)
+        cdef const float* x = job.x + (outer * job.reduced + start) * job.inner + column
+        cdef double totals[WIDTH]
+        if job.inner == 1:
+            totals[0] = self.tiles.reduce_row(self.kind, x, rows)
+        else:
+            for i in range(width):
+                totals[i] = -INFINITY if self.kind == REDUCE_MAX else INFINITY if self.kind == REDUCE_MIN else 0
+            self.tiles.reduce_columns(self.kind, totals, x, job.inner, rows, width)
+        for i in range(width):
+            if job.chunks > 1:
+                job.partial[index * job.inner + column + i] = totals[i]
+            else:
+                job.y[index * job.inner + column + i] = self.finish(job, totals[i])
+
+    cdef double join_chunks(self, const Job* job, int64_t index) noexcept nogil:
+        cdef const double* parts = job.partial + index // job.inner * job.chunks * job.inner + index % job.inner
+        cdef double total = parts[0], part
+        cdef int64_t chunk
+        for chunk in range(1, job.chunks):
+            part = parts[chunk * job.inner]
+            if self.kind not in (REDUCE_MAX, REDUCE_MIN):
+                total += part
+            elif part != part or (part > total if self.kind == REDUCE_MAX else part < total):
+                total = part
+        return total
+
+    cdef float finish(self, const Job* job, double total) noexcept nogil:
+        return total / job.reduced if self.averages else sqrt(total) if self.takes_root else total
+
+
+cdef bint split_axes(const Tensor* x, const int* order, int axes, Job* job) noexcept nogil:
+    """Size the job's three axes; false unless `x` is gapless with its reduced axes together."""
+    cdef int i, axis
+    job.outer = job.reduced = job.inner = 1
+    for i in range(x.rank - 1, -1, -1):
+        axis = order[i]
+        if x.dims[axis] == 1:
+            continue
+        if x.strides[axis] != job.outer * job.reduced * job.inner:
+            return False
+        if (axes >> axis) & 1:
+            if job.outer > 1:
+                return False
+            job.reduced *= x.dims[axis]
+        elif job.reduced > 1:
+            job.outer *= x.dims[axis]
+        else:
+            job.inner *= x.dims[axis]
+    return True
+
+
+cdef void put_last(int* order, int rank, int axes) noexcept nogil:
+    cdef int moved[MAX_RANK]
+    cdef int i, reduced, n = 0
+    for reduced in range(2):
+        for i in range(rank):
+            if (axes >> order[i]) & 1 == reduced:
+                moved[n] = order[i]
+                n += 1
+    for i in range(rank):
+        order[i] = moved[i]

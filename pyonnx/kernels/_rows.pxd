@@ -1,0 +1,40 @@
+"""Tensors as rows along their last axis, for kernels that take a row at a time."""
+
+from libc.stdint cimport int64_t
+
+from pyonnx.kernels._copy cimport make_dense
+from pyonnx.kernels._step cimport Call, allocate, can_overwrite, share
+from pyonnx.kernels._tensor cimport Tensor, is_dense, merge_axes, offset_of, same_shape, span
+
+
+cdef inline bint make_rows_contiguous(Call* call, Tensor* t) noexcept nogil:
+    return t.strides[t.rank - 1] == 1 or t.dims[t.rank - 1] == 1 or make_dense(call, t)
+
+
+cdef inline bint as_matrix(Call* call, Tensor* t, int axis) noexcept nogil:
+    """Make `t` a matrix with contiguous rows, each of which is its axes from `axis` on."""
+    cdef int64_t row, column
+    while not (merge_axes(t, 0, axis, &row) and merge_axes(t, axis, t.rank, &column) and column == 1):
+        if span(t, 0, t.rank) == 0:
+            row = 0
+            break
+        if not make_dense(call, t):
+            return False
+    t.dims[0], t.dims[1] = span(t, 0, axis), span(t, axis, t.rank)
+    t.rank, t.strides[0], t.strides[1] = 2, row, 1
+    return True
+
+
+cdef inline float* row_of(const Tensor* t, int64_t index) noexcept nogil:
+    if t.rank == 2:
+        return <float*>t.data + index * t.strides[0]
+    return <float*>t.data + offset_of(t, t.rank - 1, index)
+
+
+cdef inline bint allocate_or_overwrite(Call* call, Tensor* y, int index) noexcept nogil:
+    """Row-major memory for `y`: that of the input with this index, if it is free and fits."""
+    cdef const Tensor* x = call.inputs[index]
+    if can_overwrite(call, index) and is_dense(x) and same_shape(x, y):
+        share(y, x)
+        return True
+    return allocate(call, y)

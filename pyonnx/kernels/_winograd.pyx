@@ -1,0 +1,267 @@
+"""Convolution by Winograd's minimal filtering, on a plane or along one axis.
+
+Inputs and weights are transformed, multiplied point by point, and transformed back. The weights
+are transformed on every run from the packed ones that the direct algorithm uses: that costs less
+than reading their larger, transformed form from memory, and lets each call choose its algorithm.
+
+With many tiles, all weights are transformed first, and each task takes a block of tiles from input
+to output within the cache. With few, all tiles are transformed first, and each task takes panels of
+weights. A long kernel is cut into pieces, whose inputs lie side by side like more channels.
+"""
+
+from cython.parallel cimport prange, threadid
+from libc.stdint cimport int64_t
+
+from pyonnx.kernels._blocking cimport Range, part_of, product_nanoseconds
+from pyonnx.kernels._im2col cimport Convolution
+from pyonnx.kernels._step cimport DECLINED, DONE, NO_MEMORY, Call, Status, scratch, threads_for
+from pyonnx.kernels._tensor cimport ceil_div, round_up
+from pyonnx.kernels._tiles cimport (
+    MOST_POINTS,
+    Epilogue,
+    Product,
+    Tiles,
+    Winograd,
+    plain_product,
+    shifted,
+)
+from pyonnx.kernels._window cimport Axis, count_stops, count_taps
+
+cdef enum:
+    LONGEST_PIECE = 7
+    BLOCK_FLOATS = 40960  # Of a block's transformed inputs and products.
+    SLICE_FLOATS = 32768  # Of the transformed weights that a panel's task holds at once.
+    SKEW = 16  # Keeps the points of one tile out of each other's cache sets.
+
+cdef struct Plan:
+    const Convolution* convolution
+    const Tiles* tiles
+    Winograd form
+    Axis down, across  # A line's kernel lies `across`.
+    float slope
+    int64_t points, pieces
+    int64_t tiles_down, tiles_across, n_tiles
+    int64_t k, width  # Of each point's product: channels of all pieces, and padded columns.
+    bint few_tiles
+
+
+cdef bint make_plan(const Call* call, const Convolution* c, Plan* plan) noexcept nogil:
+    cdef Axis down = c.geometry.axes[1], across = c.geometry.axes[2]
+    cdef int taps, points
+    if c.groups != 1 or c.geometry.axes[0].size != 1 or c.geometry.axes[0].stops != 1:
+        return False
+    if c.geometry.axes[0].kernel != 1 or c.geometry.axes[0].before != 0:
+        return False
+    if across.kernel == 1:
+        down, across = across, down
+    if across.kernel == 1 or across.stride != 1 or across.dilation < 1:
+        return False
+    if down.kernel == 1:
+        plan.pieces = ceil_div(across.kernel, LONGEST_PIECE)
+        taps = ceil_div(across.kernel, plan.pieces)
+        points = 8 if taps <= 4 else 10
+    elif down.kernel == across.kernel and across.kernel in (3, 5) and down.stride == 1:
+        plan.pieces, taps, points = 1, across.kernel, across.kernel + 3
+    else:
+        return False
+    plan.form = Winograd(points, points - taps + 1, taps, down.kernel > 1)
+    plan.convolution, plan.tiles, plan.down, plan.across = c, call.tiles, down, across
+    plan.points = points * points if plan.form.planar else points
+    plan.tiles_down = count_tiles(&down, plan.form.outputs) if plan.form.planar else down.stops
+    plan.tiles_across = count_tiles(&across, plan.form.outputs)
+    plan.n_tiles = c.geometry.images * plan.tiles_down * plan.tiles_across
+    plan.k, plan.width = plan.pieces * round_up(c.depth, call.tiles.lanes), round_up(c.n, call.tiles.lanes)
+    plan.few_tiles = plan.n_tiles <= 64 and plan.n_tiles * 2 <= c.n
+    return plan.pieces == 1 or c.depth % call.tiles.lanes == 0
+
+
+cdef inline int64_t count_tiles(const Axis* axis, int outputs) noexcept nogil:
+    """A dilated axis is that many sequences, interleaved."""
+    cdef int64_t period = outputs * axis.dilation
+    return axis.stops // period * axis.dilation + min(axis.stops % period, axis.dilation)
+
+
+cdef inline int64_t first_stop(const Axis* axis, int outputs, int64_t tile) noexcept nogil:
+    return tile // axis.dilation * axis.dilation * outputs + tile % axis.dilation
+
+
+cdef double nanoseconds(const Plan* plan) noexcept nogil:
+    cdef double vectors = <double>plan.points / plan.tiles.lanes
+    cdef double transforms = plan.n_tiles * (plan.k + plan.width) + 0.8 * plan.k * plan.width
+    return vectors * (0.16 * max(plan.n_tiles, 4) * (plan.k + 4) * plan.width + 1.6 * transforms)
+
+
+cdef bint winograd_pays(const Call* call, const Convolution* c) noexcept nogil:
+    cdef Plan plan
+    return c.depth >= 8 and make_plan(call, c, &plan) and 1.1 * nanoseconds(&plan) < (
+        product_nanoseconds(call.tiles, count_stops(&c.geometry), c.n, count_taps(&c.geometry) * c.depth)
+    )
+
+
+cdef Status winograd(Call* call, const Convolution* convolution, float slope) noexcept nogil:
+    """Declines if a result is not finite, since it would have spread to the whole of its tile."""
+    cdef Plan plan
+    cdef int threads
+    make_plan(call, convolution, &plan)
+    plan.slope, threads = slope, threads_for(call, nanoseconds(&plan))
+    return by_panels(call, &plan, threads) if plan.few_tiles else by_blocks(call, &plan, threads)
+
+
+cdef Status by_blocks(Call* call, const Plan* plan, int threads) noexcept nogil:
+    cdef const Tiles* tiles = plan.tiles
+    cdef int64_t task, failures = 0, panels = ceil_div(plan.width, tiles.panel)
+    cdef int64_t u_stride = plan.k * plan.width + SKEW
+    cdef int64_t height = max(BLOCK_FLOATS // (plan.points * (plan.k + plan.width)), 24)
+    cdef int64_t blocks = round_up(ceil_div(plan.n_tiles, min(height, 48)), threads)
+    cdef int64_t unit = tiles.tile_rows if plan.n_tiles > 1000 else 1
+    cdef int64_t own = plan.points * (
+        (ceil_div(ceil_div(plan.n_tiles, unit), blocks) * unit) * (plan.k + plan.width) + 2 * SKEW
+    )
+    cdef float* u = <float*>scratch(call, plan.points * u_stride * sizeof(float))
+    cdef float* owned = <float*>scratch(call, threads * own * sizeof(float))
+    if u == NULL or owned == NULL:
+        return NO_MEMORY
+    for task in prange(panels, num_threads=threads, schedule="static"):
+        transform_weights(plan, u + task * tiles.panel * plan.k, u_stride, task * tiles.panel,
+                          Range(0, plan.k))
+    for task in prange(blocks, num_threads=threads, schedule="guided"):
+        failures += not run_block(plan, part_of(plan.n_tiles, task, blocks, unit), u, u_stride,
+                                  owned + threadid() * own)
+    return DECLINED if failures else DONE
+
+
+cdef bint run_block(const Plan* plan, Range block, const float* u, int64_t u_stride,
+                    float* v) noexcept nogil:
+    cdef int64_t v_stride = block.size * plan.k + SKEW, m_stride = block.size * plan.width + SKEW
+    cdef float* products = v + plan.points * v_stride
+    cdef int64_t point
+    cdef Product product
+    transform_inputs(plan, block, v, v_stride)
+    for point in range(plan.points):
+        product = plain_product(products + point * m_stride, plan.width, v + point * v_stride,
+                                plan.k, u + point * u_stride, block.size, plan.width, plan.k)
+        plan.tiles.multiply(&product)
+    return transform_outputs(plan, block, Range(0, plan.convolution.n), products, m_stride, plan.width)
+
+
+cdef Status by_panels(Call* call, const Plan* plan, int threads) noexcept nogil:
+    cdef const Tiles* tiles = plan.tiles
+    cdef int64_t task, failures = 0, v_stride = plan.n_tiles * plan.k + SKEW
+    cdef int64_t depth = min(round_up(SLICE_FLOATS // (plan.points * tiles.panel), 16), plan.k)
+    cdef int64_t own = plan.points * ((depth + plan.n_tiles) * tiles.panel + 2 * SKEW)
+    cdef float* v = <float*>scratch(call, plan.points * v_stride * sizeof(float))
+    cdef float* owned = <float*>scratch(call, threads * own * sizeof(float))
+    if v == NULL or owned == NULL:
+        return NO_MEMORY
+    for task in prange(plan.n_tiles, num_threads=threads, schedule="static"):
+        transform_inputs(plan, Range(task, 1), v + task * plan.k, v_stride)
+    for task in prange(ceil_div(plan.width, tiles.panel), num_threads=threads, schedule="static"):
+        failures += not run_panel(plan, task * tiles.panel, v, v_stride, depth, owned + threadid() * own)
+    return DECLINED if failures else DONE
+
+
+cdef bint run_panel(const Plan* plan, int64_t column, const float* v, int64_t v_stride,
+                    int64_t depth, float* u) noexcept nogil:
+    cdef int64_t width = min(plan.tiles.panel, plan.width - column), point, start = 0
+    cdef int64_t u_stride = depth * width + SKEW, m_stride = plan.n_tiles * width + SKEW
+    cdef float* products = u + plan.points * u_stride
+    cdef Range rows
+    cdef Product product
+    while start < plan.k:
+        rows = Range(start, min(depth, plan.k - start))
+        transform_weights(plan, u, u_stride, column, rows)
+        for point in range(plan.points):
+            product = plain_product(products + point * m_stride, width, v + point * v_stride + start,
+                                    plan.k, u + point * u_stride, plan.n_tiles, width, rows.size)
+            product.accumulate = start > 0
+            plan.tiles.multiply(&product)
+        start += depth
+    return transform_outputs(plan, Range(0, plan.n_tiles),
+                             Range(column, min(width, plan.convolution.n - column)), products, m_stride, width)
+
+
+cdef void transform_weights(const Plan* plan, float* u, int64_t u_stride, int64_t column,
+                            Range rows) noexcept nogil:
+    """These rows of the panel that starts at `column`. Rows that pad the channels become zero."""
+    cdef const Convolution* c = plan.convolution
+    cdef int64_t width = min(plan.tiles.panel, plan.width - column), depth = plan.k // plan.pieces
+    cdef const float* panel = c.weights + column * count_taps(&c.geometry) * c.depth
+    cdef int64_t row = rows.start, end = rows.start + rows.size, piece, channel, n, point, i
+    while row < end:
+        piece, channel = row // depth, row % depth
+        if channel < c.depth:
+            n = min(c.depth - channel, end - row)
+            plan.tiles.winograd_weights(
+                plan.form, u, u_stride, panel + (piece * plan.form.taps * c.depth + channel) * width,
+                c.depth * width, plan.across.kernel - piece * plan.form.taps, n * width,
+            )
+        else:
+            n = 1
+            for point in range(plan.points):
+                for i in range(width):
+                    u[point * u_stride + i] = 0
+        row += n
+        u += n * width
+
+
+cdef struct Place:
+    int64_t image, down, across  # A tile's first stop.
+
+
+cdef inline Place place_of(const Plan* plan, int64_t tile) noexcept nogil:
+    cdef int64_t line = tile // plan.tiles_across, down = line % plan.tiles_down
+    return Place(
+        line // plan.tiles_down,
+        first_stop(&plan.down, plan.form.outputs, down) if plan.form.planar else down,
+        first_stop(&plan.across, plan.form.outputs, tile % plan.tiles_across),
+    )
+
+
+cdef void transform_inputs(const Plan* plan, Range block, float* v, int64_t v_stride) noexcept nogil:
+    cdef const Convolution* c = plan.convolution
+    cdef const float* cells[MOST_POINTS]
+    cdef const float* line
+    cdef int64_t tile, piece, row, cell
+    cdef int i, j, side = plan.form.points
+    cdef Place place
+    for tile in range(block.start, block.start + block.size):
+        place = place_of(plan, tile)
+        for piece in range(plan.pieces):
+            for i in range(side if plan.form.planar else 1):
+                row = place.down * plan.down.stride + i * plan.down.dilation - plan.down.before
+                line = c.geometry.x + place.image * c.geometry.x_image + row * plan.down.x_stride
+                for j in range(side):
+                    cell = place.across + (piece * plan.form.taps + j) * plan.across.dilation - plan.across.before
+                    cells[i * side + j] = (
+                        line + cell * plan.across.x_stride
+                        if 0 <= row < plan.down.size and 0 <= cell < plan.across.size
+                        else c.geometry.padding
+                    )
+            plan.tiles.winograd_input(plan.form, v + piece * c.depth, v_stride, cells, c.depth, plan.slope)
+        v += plan.k
+
+
+cdef bint transform_outputs(const Plan* plan, Range block, Range columns, const float* products,
+                            int64_t m_stride, int64_t row) noexcept nogil:
+    cdef const Convolution* c = plan.convolution
+    cdef Epilogue epilogue = shifted(&c.epilogue, columns.start, columns.start)
+    cdef int64_t offsets[MOST_POINTS]
+    cdef int64_t tile, down, across
+    cdef int i, j, side = plan.form.outputs
+    cdef bint finite = True
+    cdef Place place
+    for tile in range(block.start, block.start + block.size):
+        place = place_of(plan, tile)
+        for i in range(side if plan.form.planar else 1):
+            down = place.down + i * plan.down.dilation
+            for j in range(side):
+                across = place.across + j * plan.across.dilation
+                offsets[i * side + j] = (
+                    place.image * c.geometry.y_image + down * plan.down.y_stride + across * plan.across.y_stride
+                    if down < plan.down.stops and across < plan.across.stops
+                    else -1
+                )
+        finite &= plan.tiles.winograd_output(plan.form, c.y + columns.start, offsets, products,
+                                             m_stride, columns.size, &epilogue)
+        products += row
+    return finite

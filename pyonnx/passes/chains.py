@@ -1,0 +1,69 @@
+"""Joining the elementwise operators that no fusion took into chains."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pyonnx.ir import Graph, Node, Value
+from pyonnx.ops.chains import ELEMENTWISE, MOST_INPUTS, MOST_LINKS, Link
+
+NAME = "elementwise_chains"
+
+_CHAINED_DTYPES = tuple(map(np.dtype, ("float32", "int64", "int32", "bool")))
+
+
+def join_chains(graph: Graph) -> None:
+    """From the last node back, each chain takes in the producers that only it reads."""
+    for scope in graph.walk():
+        for node in reversed(scope.nodes):
+            if node.inputs and _can_link(node):
+                members = _grow(node)
+                if len(members) > 1:
+                    _replace(members)
+        scope.tidy()
+
+
+def _can_link(node: Node) -> bool:
+    values = (value for value in (*node.inputs, *node.outputs) if value is not None)
+    return node.op in ELEMENTWISE and all(
+        value.tensor.dtype is not None and value.tensor.dtype in _CHAINED_DTYPES for value in values
+    )
+
+
+def _grow(root: Node) -> list[Node]:
+    """The chain's nodes, each before all that it reads."""
+    members = {root: None}
+    inputs = {value for value in root.inputs if value is not None}
+    pending = root.producers()
+    while pending and len(members) < MOST_LINKS:
+        node = pending.pop()
+        if node in members or not _can_link(node) or _is_broadcast(node.output, root.output):
+            continue
+        widened = (inputs | {value for value in node.inputs if value is not None}) - {node.output}
+        if len(widened) <= MOST_INPUTS and all(reader in members for reader in node.output.readers):
+            members[node], inputs = None, widened
+            pending += node.producers()
+    return list(members)
+
+
+def _is_broadcast(inner: Value, result: Value) -> bool:
+    """Whether `inner` looks smaller than `result`, so that a chain would compute it many times."""
+    small, large = inner.tensor.shape, result.tensor.shape
+    if small is None or large is None:
+        return small is not None and all(dim == 1 for dim in small)
+    padded = (1,) * (len(large) - len(small)) + small
+    return any(a == 1 and b != 1 for a, b in zip(padded, large))
+
+
+def _replace(members: list[Node]) -> None:
+    root, nodes = members[0], members[::-1]
+    operands = (value for node in nodes for value in node.inputs if value is not None)
+    inputs = list(dict.fromkeys(value for value in operands if value.producer not in members))
+    numbers = {value: i for i, value in enumerate([*inputs, *(node.output for node in nodes)])}
+    links = tuple(
+        Link(node.op, tuple(numbers[v] if v else None for v in node.inputs), node.attrs)
+        for node in nodes
+    )
+    chain = Node("pyonnx.Elementwise", inputs, {"links": links}, name=root.name)
+    chain.output.type = root.output.type
+    root.output.replace_with(chain.output)

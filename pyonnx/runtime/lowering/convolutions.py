@@ -1,0 +1,108 @@
+"""Convolutions with constant weights, and pools."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pyonnx.ir import Array, Node
+from pyonnx.kernels._conv import Conv, ConvTranspose
+from pyonnx.kernels._depthwise import DepthwiseConv
+from pyonnx.kernels._fused import Fused
+from pyonnx.kernels._pooling import Pooling
+from pyonnx.kernels._window import Window
+from pyonnx.runtime.lowering.operands import activate, float_constant, packed
+from pyonnx.runtime.lowering.registry import Native, Target, algorithm, lowering
+
+WINOGRAD = algorithm("winograd")
+
+_WINDOW_ATTRIBUTES = (
+    "strides",
+    "dilations",
+    "pads",
+    "auto_pad",
+    "ceil_mode",
+    "output_padding",
+    "output_shape",
+)
+_MOST_PHASES = 4096
+_MOST_SLAB_DILATION = 4  # Beyond it, most of a slab would be cells that no window of it reads.
+
+
+def _window(node: Node, kernel: Sequence[int]) -> Window:
+    if tuple(node.attrs.get("kernel_shape") or kernel) != tuple(kernel):
+        raise ValueError("kernel_shape differs from the weights'")
+    given = {name: node.attrs[name] for name in _WINDOW_ATTRIBUTES if name in node.attrs}
+    unset = {"strides": None, "dilations": None, "pads": None, "auto_pad": "NOTSET"}
+    return Window(kernel, **(unset | given))
+
+
+def _by_group(w: Array, groups: int) -> Array:
+    if groups < 1 or w.ndim < 3:
+        raise ValueError("these are no weights of a convolution")
+    return w.reshape(groups, -1, *w.shape[1:])
+
+
+def _taps_by_channel(w: Array) -> Array:
+    """Depthwise weights as one matrix: [1, *kernel, channels]."""
+    return np.moveaxis(w[:, 0], 0, -1)[None]
+
+
+@lowering("Conv", "pyonnx.Conv")
+def conv(node: Node, target: Target) -> Native | None:
+    w, groups = float_constant(node.inputs[1]), node.attrs.get("group", 1)
+    if w is None:
+        return None
+    window, channels = _window(node, w.shape[2:]), w.shape[1] * groups
+    depthwise = groups > 1 and w.shape[:2] == (groups, 1)
+    matrices = (
+        _taps_by_channel(w) if depthwise else np.moveaxis(_by_group(w, groups), (1, 2), (-1, -2))
+    )
+    weights = packed([matrices], target)
+    step: Fused
+    if depthwise and w.ndim <= 4 and max(node.attrs.get("dilations") or [1]) <= _MOST_SLAB_DILATION:
+        step = DepthwiseConv(window, weights)
+    else:
+        step = Conv(window, weights, channels, depthwise, WINOGRAD not in target.disabled)
+    return Native(step, (1,), activate(step, node.attrs.get("activation")))
+
+
+@lowering("ConvTranspose", "pyonnx.ConvTranspose")
+def conv_transpose(node: Node, target: Target) -> Native | None:
+    w, groups = float_constant(node.inputs[1]), node.attrs.get("group", 1)
+    if w is None:
+        return None
+    kernel, ones = w.shape[2:], (1,) * (w.ndim - 2)
+    window, strides = _window(node, kernel), node.attrs.get("strides") or ones
+    if math.prod(strides) > _MOST_PHASES:
+        return None
+    depthwise = groups > 1 and w.shape[:2] == (groups, 1)
+    matrices = (
+        _taps_by_channel(w) if depthwise else np.moveaxis(_by_group(w, groups), (1, 2), (-2, -1))
+    )
+    phases = []
+    for axes in itertools.product(
+        *map(_phases, kernel, strides, node.attrs.get("dilations") or ones)
+    ):
+        chosen = (slice(taps.start, taps.stop, taps.step) for _, taps in axes)
+        phases.append((packed([matrices[(slice(None), *chosen)]], target), axes))
+    step = ConvTranspose(window, list(phases), len(w), depthwise)
+    return Native(step, (1,), activate(step, node.attrs.get("activation")))
+
+
+def _phases(kernel: int, stride: int, dilation: int) -> list[tuple[int, range]]:
+    """For each remainder over the stride, the taps whose reach leaves it."""
+    period = stride // math.gcd(stride, dilation)
+    first_taps = {tap * dilation % stride: tap for tap in range(period)}
+    return [(rest, range(first_taps.get(rest, kernel), kernel, period)) for rest in range(stride)]
+
+
+@lowering("MaxPool", "AveragePool")
+def pool(node: Node, target: Target) -> Native | None:
+    if len(node.outputs) > 1:
+        return None
+    window = _window(node, node.attrs["kernel_shape"])
+    return Native(Pooling(window, node.op == "AveragePool", node.attrs.get("count_include_pad", 0)))
