@@ -23,6 +23,17 @@ INLINE void copy_elements(char *y, int64_t y_row, int64_t y_column, const char *
     }
 }
 
+/* The transpose of fewer rows than a vector has lanes, such as an image's three planes. */
+static void interleave(float *y, const float *x, int64_t x_row, int64_t length, int64_t planes) {
+    for (int64_t i = 0; i < length; i += LANES) {
+        vec square[LANES];
+        UNROLL for (int k = 0; k < LANES; k++) square[k] = load(x + MIN(k, planes - 1) * x_row + i);
+        transpose(square);
+        UNROLL for (int k = 0; k < LANES; k++) /* The next store overwrites a whole vector's excess. */
+            store_up_to(y + (i + k) * planes, square[k], (length - i - k) * planes);
+    }
+}
+
 /* y[i][j] = x[j][i], in squares that are turned in registers. */
 static void transpose_block(float *y, int64_t y_row, const float *x, int64_t x_row, int64_t rows,
                             int64_t columns) {
@@ -34,6 +45,8 @@ static void transpose_block(float *y, int64_t y_row, const float *x, int64_t x_r
             transpose(square);
             UNROLL for (int k = 0; k < LANES; k++) store(y + (i + k) * y_row + j, square[k]);
         }
+    if (columns - whole_columns > 1 && y_row == columns && columns < LANES)
+        interleave(y, x, x_row, whole_rows, columns), whole_columns = columns;
     copy_elements((char *)(y + whole_columns), y_row, 1, (const char *)(x + whole_columns * x_row),
                   1, x_row, whole_rows, columns - whole_columns, 4);
     copy_elements((char *)(y + whole_rows * y_row), y_row, 1, (const char *)(x + whole_rows), 1,

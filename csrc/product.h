@@ -42,11 +42,8 @@ INLINE void add_rows(vec *sums, const float *matrix, const int64_t *offsets, int
 
 INLINE void finish_tile(vec *sums, const Product *p, const Pass *pass, const int64_t *offsets,
                         int64_t last_lanes, const int rows, const int vectors) {
-    static const int64_t same_row[TILE_ROWS] = {0};
     const Epilogue *epilogue = &p->epilogue;
     float *c = p->c;
-    if (pass->first && epilogue->bias)
-        add_rows(sums, epilogue->bias + pass->column, same_row, last_lanes, rows, vectors);
     if (pass->first && epilogue->residual)
         add_rows(sums, epilogue->residual, offsets, last_lanes, rows, vectors);
     if (!pass->first || p->accumulate) add_rows(sums, c, offsets, last_lanes, rows, vectors);
@@ -65,6 +62,11 @@ INLINE void multiply_tiles(const Product *p, Pass *pass, int64_t row, int64_t co
     const int64_t last_lanes = pass->columns - (vectors - 1) * LANES, step = pass->fetch_step;
     const float *soon_read = pass->first && p->epilogue.residual ? p->epilogue.residual : p->c;
     const char *upcoming = pass->upcoming;
+    vec bias[8];
+    UNROLL for (int j = 0; j < vectors; j++)
+        bias[j] = pass->first && p->epilogue.bias
+                      ? load_up_to(p->epilogue.bias + pass->column + j * LANES, pass->columns - j * LANES)
+                      : splat(0);
     for (; count > 0; count--, row += rows) {
         int64_t offsets[TILE_ROWS];
         UNROLL for (int i = 0; i < rows; i++) {
@@ -73,7 +75,7 @@ INLINE void multiply_tiles(const Product *p, Pass *pass, int64_t row, int64_t co
                 __builtin_prefetch(soon_read + offsets[i] + j);
         }
         vec sums[MOST_SUMS];
-        UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] = splat(0);
+        UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] = bias[i % vectors];
         const float *b = pass->b;
         for (int64_t tap = pass->first_tap; tap < pass->end_tap; tap++) {
             const float *a[TILE_ROWS];
@@ -124,7 +126,7 @@ static void multiply_pass(const Product *p, Pass *pass) {
     const uint32_t tiles = (p->m + TILE_ROWS - 1) / TILE_ROWS;
     const uint32_t rows = (uint32_t)p->m / tiles, taller = (uint32_t)p->m % tiles;
     pass->b_panel = p->b_row ? PANEL : k * PANEL;
-    pass->fetch_step = p->b_row || tiles == 1 ? 0 : MIN(64, 16 * PANEL / FETCHES_PER_4_ROWS / tiles + 1);
+    pass->fetch_step = p->b_row || (tiles == 1 && !p->upcoming) ? 0 : MIN(64, 16 * PANEL / FETCHES_PER_4_ROWS / tiles + 1);
     for (pass->column = 0; pass->column < p->n; pass->column += pass->columns) {
         int64_t left = p->n - pass->column, vectors = 8;
         while (vectors > TILE_VECTORS && !(p->m <= 2 && tile_functions[rows][vectors] && left >= vectors * LANES))
@@ -134,8 +136,9 @@ static void multiply_pass(const Product *p, Pass *pass) {
         pass->b_row = p->b_row ? p->b_row : MIN(vectors * LANES, PANEL);
         pass->b = p->b + pass->column / PANEL * pass->b_panel + skipped * pass->b_row;
         const float *upcoming = left > PANEL ? pass->b + pass->b_panel
-                                : pass->last ? p->b + whole_vectors(p->n) * k
-                                             : p->b + (skipped + covered) * PANEL;
+                                : !pass->last ? p->b + (skipped + covered) * PANEL
+                                : p->upcoming ? p->upcoming
+                                              : p->b + whole_vectors(p->n) * k;
         pass->upcoming = (const char *)(pass->fetch_step ? upcoming : pass->b);
         if (taller) tile_functions[rows + 1][vectors](p, pass, 0, taller);
         tile_functions[rows][vectors](p, pass, taller * (rows + 1), tiles - taller);

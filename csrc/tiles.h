@@ -58,6 +58,7 @@ typedef struct {
     const int64_t *c_offsets;
     bool accumulate; /* Add to what C holds. */
     Epilogue epilogue;
+    const float *upcoming; /* A panel's worth to fetch at the end; by default, what follows B. */
 } Product;
 
 /* ---- Windows ---- */
@@ -125,11 +126,11 @@ typedef struct {
     void (*combine_windows)(const Windows *windows);
 
     /* Winograd's three transforms. Point p of a transformed value lies `p * point_stride` on.
-     * Input: from the `channels` floats at each of a tile's cells, after LeakyRelu(slope).
+     * Input: from the `channels` floats at each of a tile's cells.
      * Weights: `count` floats (whole vectors) for each tap, of which those from `taps` on are zero.
      * Output: to `y + offsets[cell]`, unless that is negative; false if a result is not finite. */
     void (*winograd_input)(Winograd form, float *v, int64_t point_stride,
-                           const float **cells, int64_t channels, float slope);
+                           const float **cells, int64_t channels);
     void (*winograd_weights)(Winograd form, float *u, int64_t point_stride, const float *weights,
                              int64_t tap_stride, int64_t taps, int64_t count);
     bool (*winograd_output)(Winograd form, float *y, const int64_t *offsets, const float *products,

@@ -85,14 +85,11 @@ INLINE void transform_output(vec *y, const int64_t step, const vec *m, const int
 /* The three steps on one vector of channels. A line is a plane of one row, not transformed down. */
 
 INLINE void input_vector(vec *v, int64_t step, const float **cells, int64_t c, int64_t lanes,
-                         float slope, const int pairs, const bool planar) {
+                         const int pairs, const bool planar) {
     const int n = 2 * pairs + 2;
     vec x[LONGEST], across[SIDE][SIDE];
     for (int row = 0; row < (planar ? n : 1); row++) {
         UNROLL for (int i = 0; i < n; i++) x[i] = load_up_to(cells[row * n + i] + c, lanes);
-        if (slope != 1) {
-            UNROLL for (int i = 0; i < n; i++) x[i] = larger(x[i] * slope, x[i]);
-        }
         planar ? transform_input(&across[0][row], SIDE, x, pairs) : transform_input(v, step, x, pairs);
     }
     for (int i = 0; planar && i < n; i++) transform_input(v + i * step, n * step, across[i], pairs);
@@ -144,13 +141,13 @@ INLINE vec output_vector(float *y, const int64_t *offsets, const vec *m, int64_t
     if (form.points == 2 * pairs + 2 && form.taps == taps_ && form.planar == planar_)
 
 static void winograd_input(Winograd form, float *v, int64_t point_stride, const float **cells,
-                           int64_t channels, float slope) {
+                           int64_t channels) {
 #define INPUT(pairs, taps, planar)                                                                \
     IF_FORM(pairs, taps, planar) {                                                                \
         int64_t c = 0, step = point_stride / LANES;                                               \
         for (; c + LANES <= channels; c += LANES)                                                 \
-            input_vector((vec *)(v + c), step, cells, c, LANES, slope, pairs, planar);            \
-        if (c < channels) input_vector((vec *)(v + c), step, cells, c, channels - c, slope, pairs, planar); \
+            input_vector((vec *)(v + c), step, cells, c, LANES, pairs, planar);            \
+        if (c < channels) input_vector((vec *)(v + c), step, cells, c, channels - c, pairs, planar); \
     }
     EACH_FORM(INPUT)
 }

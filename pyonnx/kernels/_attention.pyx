@@ -4,15 +4,15 @@ Inputs are read through their strides, and the output lies in memory with the he
 sequence. So the Reshapes and Transposes that split and join the heads copy nothing.
 """
 
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
-from pyonnx.kernels._blocking cimport Range, part_of, product_nanoseconds
+from pyonnx.kernels._blocking cimport Range, Tasks, claim, deal, part_of, product_nanoseconds
 from pyonnx.kernels._copy cimport make_dense
 from pyonnx.kernels._packing cimport pack
-from pyonnx.kernels._rows cimport make_rows_contiguous
+from pyonnx.kernels._rows cimport make_rows_contiguous, matrix_of
 from pyonnx.kernels._step cimport (
     DECLINED,
     DONE,
@@ -35,7 +35,6 @@ from pyonnx.kernels._tensor cimport (
     count,
     insert_axis,
     offset_of,
-    remove_axis,
     round_up,
     span,
     stretch,
@@ -72,6 +71,7 @@ cdef class Attention(Step):
         cdef int64_t heads, rows, thread, own, lanes = self.tiles.lanes
         cdef int threads
         cdef float* owned
+        cdef Tasks tasks
         cdef Status status = self.prepare(call, &job)
         if status != DONE:
             return status
@@ -91,8 +91,9 @@ cdef class Attention(Step):
         owned = <float*>scratch(call, threads * own * sizeof(float))
         if owned == NULL:
             return NO_MEMORY
-        for thread in prange(threads, num_threads=threads, schedule="static"):
-            self.run_blocks(&job, part_of(heads * job.blocks, thread, threads, 1), owned + threadid() * own)
+        deal(&tasks, heads * job.blocks, threads)
+        for thread in prange(tasks.threads, num_threads=tasks.threads, schedule="static"):
+            self.run_blocks(&job, &tasks, thread, owned + thread * own)
         return DONE
 
     cdef Status prepare(self, Call* call, Job* job) noexcept nogil:
@@ -149,10 +150,10 @@ cdef class Attention(Step):
         stretch(&job.v, &shape)
         return DONE
 
-    cdef void run_blocks(self, const Job* job, Range blocks, float* memory) noexcept nogil:
+    cdef void run_blocks(self, const Job* job, Tasks* tasks, int thread, float* memory) noexcept nogil:
         cdef Tensor keys, values
-        cdef int64_t block, head, packed_head = -1
-        for block in range(blocks.start, blocks.start + blocks.size):
+        cdef int64_t block = claim(tasks, thread), head, packed_head = -1
+        while block >= 0:
             head = block // job.blocks
             if head // self.group != packed_head:
                 packed_head = head // self.group
@@ -166,6 +167,7 @@ cdef class Attention(Step):
                     values.data, values.strides[0] = <char*>(memory + job.keys_size), 0
             self.attend(job, head, part_of(job.queries, block % job.blocks, job.blocks, 6), &keys,
                         &values, memory + job.keys_size + job.values_size)
+            block = claim(tasks, thread)
 
     cdef void attend(self, const Job* job, int64_t head, Range rows, const Tensor* keys,
                      const Tensor* values, float* scores) noexcept nogil:
@@ -196,14 +198,6 @@ cdef class Attention(Step):
         self.tiles.multiply(&product)
         for i in range(rows.size):
             self.tiles.standardize(y + i * y_row, y + i * y_row, job.width, &zero, factors + i, &zero, 0)
-
-
-cdef Tensor matrix_of(const Tensor* t, int64_t index) noexcept nogil:
-    cdef Tensor matrix = t[0]
-    matrix.data += offset_of(t, t.rank - 2, index) * sizeof(float)
-    while matrix.rank > 2:
-        remove_axis(&matrix, 0)
-    return matrix
 
 
 cdef bint make_additive(Call* call, Tensor* mask, int64_t keys) noexcept nogil:

@@ -96,7 +96,7 @@ cdef Status compute(Call* call, Convolution* c, Tensor* x, bint transformed) noe
         return NO_MEMORY
     if transformed:
         call.kernel = "winograd"
-        status = winograd(call, c, 1)
+        status = winograd(call, c)
         if status != DECLINED:
             return status
     if c.groups == 1 and multiply_pixels(call, c, x):

@@ -41,10 +41,10 @@ def select_isa(name):
 
 
 def fma_peak(int threads=1):
-    """The best rate of float32 multiply-adds, in GFLOP/s, that a few short trials reach."""
+    """The best rate of float32 multiply-adds, in GFLOP/s, in a second of short trials."""
     cdef double flops, best = 0
     cdef int _thread
-    for _ in range(20):
+    for _ in range(400):
         flops = 0
         start = time.perf_counter()
         for _thread in prange(threads, num_threads=threads, nogil=True):

@@ -9,7 +9,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from pyonnx.kernels._blocking cimport Range, part_of, product_nanoseconds
+from pyonnx.kernels._blocking cimport Range, Tasks, claim, deal, part_of, tasks_for
 from pyonnx.kernels._fused cimport Fused
 from pyonnx.kernels._packing cimport Packed
 from pyonnx.kernels._step cimport (
@@ -106,7 +106,9 @@ cdef inline int64_t cells_under(const Axis* axis, int64_t stops) noexcept nogil:
 cdef bint run_bands(Call* call, Job* job) noexcept nogil:
     cdef int64_t panel = job.tiles.panel, task, lines, width, bands, own
     cdef int64_t budget = (SLAB_FLOATS if job.expansion == NULL else EXPANDED_SLAB_FLOATS) * max(panel // 32, 1)
-    cdef int threads = threads_for(call, product_nanoseconds(job.tiles, call.flops / 2, 1, 1) / 12)
+    cdef double nanoseconds = call.flops * 0.15 / job.tiles.lanes
+    cdef int threads = threads_for(call, nanoseconds)
+    cdef Tasks tasks
     cdef float* owned
     job.down, job.across = job.geometry.axes[1], job.geometry.axes[2]
     if job.across.stops == 1 and job.across.kernel == 1:
@@ -119,15 +121,16 @@ cdef bint run_bands(Call* call, Job* job) noexcept nogil:
     if job.bands_down > 1 and job.geometry.images * job.bands_across == 1:
         job.bands_down = min(round_up(job.bands_down, threads), job.down.stops)
     bands = job.geometry.images * job.bands_down * job.bands_across
-    job.channel_parts = 1 if bands % threads == 0 or bands > 8 * threads else threads
+    job.channel_parts = min(ceil_div(tasks_for(threads, nanoseconds), bands), ceil_div(job.channels, panel))
     job.slab_size = cells_under(&job.down, ceil_div(job.down.stops, job.bands_down)) * job.slab_line
     job.table_size = job.slab_size // panel if job.expansion != NULL else 0
     own = round_up(job.slab_size + 4 * job.table_size, 16)
     owned = <float*>scratch(call, threads * own * sizeof(float))
     if owned == NULL:
         return False
-    for task in prange(bands * job.channel_parts, num_threads=threads, schedule="static"):
-        run_band(job, task, owned + threadid() * own)
+    deal(&tasks, bands * job.channel_parts, threads)
+    for task in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
+        run_band(job, claim(&tasks, threadid()), owned + threadid() * own)
     return True
 
 

@@ -9,7 +9,7 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t
 from libc.string cimport strcmp
 
-from pyonnx.kernels._blocking cimport Range, part_of
+from pyonnx.kernels._blocking cimport Range, Tasks, claim, deal, part_of, tasks_for
 from pyonnx.kernels._step cimport (
     DECLINED,
     DONE,
@@ -100,9 +100,11 @@ cdef class Elementwise(Step):
     cdef Status run(self, Call* call) noexcept nogil:
         cdef Job job
         cdef Tensor* y = call.outputs
-        cdef int64_t thread, failures = 0, own
+        cdef int64_t task, failures = 0, own
         cdef int i, threads
+        cdef double nanoseconds
         cdef char* registers
+        cdef Tasks tasks
         y.rank, y.dtype = 0, self.choose_loops(call, &job)
         for i in range(self.n_inputs):
             if not widen_shape(y, operand(call, i)):
@@ -119,15 +121,18 @@ cdef class Elementwise(Step):
             stretch(&job.tensors[i + 1], y)
         cut_pieces(&job, self.n_inputs + 1)
         job.register_size = round_up(job.width * job.height * job.register_size, 64) + 64
-        threads = threads_for(call, count(y) * (0.1 + 0.07 * self.length))
+        nanoseconds = count(y) * (0.1 + 0.07 * self.length)
+        threads = threads_for(call, nanoseconds)
         own = self.n_registers * job.register_size
         registers = <char*>scratch(call, threads * own)
         if registers == NULL:
             return NO_MEMORY
         if threads == 1:
             return DONE if self.run_pieces(&job, 0, 1, registers) else DECLINED
-        for thread in prange(threads, num_threads=threads, schedule="static"):
-            failures += not self.run_pieces(&job, thread, threads, registers + threadid() * own)
+        deal(&tasks, tasks_for(threads, nanoseconds), threads)
+        for task in prange(tasks.count, num_threads=threads, schedule="dynamic"):
+            failures += not self.run_pieces(&job, claim(&tasks, threadid()), tasks.count,
+                                            registers + threadid() * own)
         return DECLINED if failures else DONE
 
     cdef int choose_loops(self, const Call* call, Job* job) noexcept nogil:
@@ -178,7 +183,7 @@ cdef class Elementwise(Step):
                 return True
         return allocate_like(call, y, &like)
 
-    cdef bint run_pieces(self, const Job* job, int64_t part, int64_t parts,
+    cdef bint run_pieces(self, Job* job, int64_t part, int64_t parts,
                          char* buffers) noexcept nogil:
         cdef const Tensor* t
         cdef int i, k, last = job.tensors.rank - 1

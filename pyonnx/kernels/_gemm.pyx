@@ -3,10 +3,20 @@
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t
 
-from pyonnx.kernels._blocking cimport Blocking, Range, block_products, part_of
+from pyonnx.kernels._blocking cimport (
+    Blocking,
+    Range,
+    Tasks,
+    block_products,
+    claim,
+    columns_of,
+    count_tasks,
+    deal,
+    rows_of,
+)
 from pyonnx.kernels._fused cimport Fused
 from pyonnx.kernels._packing cimport Packed, pack
-from pyonnx.kernels._rows cimport as_matrix, make_rows_contiguous
+from pyonnx.kernels._rows cimport as_matrix, make_rows_contiguous, matrix_of
 from pyonnx.kernels._step cimport DECLINED, DONE, NO_MEMORY, Call, Status, all_float32, scratch
 from pyonnx.kernels._tensor cimport (
     Tensor,
@@ -24,27 +34,29 @@ from pyonnx.kernels._tensor cimport (
 )
 from pyonnx.kernels._tiles cimport Epilogue, Product, Tiles, plain_product, shifted
 
+cdef enum:
+    PACKED_FLOATS = 65536  # Of B at a time, when it is packed as it comes.
+
 cdef struct Batch:  # Products of one size, whose right operands are not packed.
     Tensor a, b
     Product first
     Blocking blocking
-    int64_t panels_size  # Of the scratch memory that each thread packs into.
-    float* panels
 
 
 cdef void gemm(const Call* call, const Product* product) noexcept nogil:
     """A product with A in place and B packed."""
     cdef Blocking blocking
+    cdef Tasks tasks
     cdef int64_t task
     if product.m == 0 or product.n == 0:
         return
     blocking = block_products(call, 1, product.m, product.n, product.depth)
-    if blocking.down * blocking.across == 1:
+    if count_tasks(blocking) == 1:
         call.tiles.multiply(product)
         return
-    for task in prange(blocking.down * blocking.across, num_threads=blocking.threads,
-                       schedule="static"):
-        multiply_block(call.tiles, block_of(call.tiles, product, blocking, task))
+    deal(&tasks, count_tasks(blocking), blocking.threads)
+    for task in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
+        multiply_block(call.tiles, block_of(call.tiles, product, blocking, claim(&tasks, threadid())))
 
 
 cdef inline void multiply_block(const Tiles* tiles, Product block) noexcept nogil:
@@ -53,8 +65,8 @@ cdef inline void multiply_block(const Tiles* tiles, Product block) noexcept nogi
 
 cdef Product block_of(const Tiles* tiles, const Product* whole, Blocking blocking,
                       int64_t task) noexcept nogil:
-    cdef Range rows = part_of(whole.m, task % blocking.down, blocking.down, 1)
-    cdef Range columns = part_of(whole.n, task // blocking.down, blocking.across, tiles.panel)
+    cdef Range rows = rows_of(blocking, task, whole.m)
+    cdef Range columns = columns_of(blocking, task, whole.n, tiles.panel)
     cdef int64_t offset = rows.start * whole.c_row + columns.start
     cdef Product block = whole[0]
     block.m, block.n = rows.size, columns.size
@@ -165,54 +177,48 @@ cdef class MatMul(Fused):
 
 cdef bint multiply_batch(Call* call, Batch* batch) noexcept nogil:
     cdef const Product* first = &batch.first
-    cdef int64_t products = span(&batch.a, 0, batch.a.rank - 2), thread, tasks
+    cdef int64_t products = span(&batch.a, 0, batch.a.rank - 2), thread, own
     cdef Blocking blocking = block_products(call, products, first.m, first.n, first.depth)
     cdef int64_t panels = ceil_div(first.n, call.tiles.panel)
-    if blocking.down == 1:  # Each panel is used once, so it need not leave the cache.
-        blocking.across = round_up(
-            ceil_div(first.n * first.depth + 1, 16384), blocking.across
-        )
-        blocking.across = min(blocking.across, panels)
+    cdef int64_t strips = ceil_div(first.n * first.depth + 1, PACKED_FLOATS)
+    cdef float* owned
+    cdef Tasks tasks
+    blocking.across = min(round_up(strips, blocking.across * blocking.slices), panels)
+    blocking.slices = 1
     batch.blocking = blocking
-    batch.panels_size = ceil_div(panels, blocking.across) * call.tiles.panel * first.depth
-    batch.panels = <float*>scratch(call, blocking.threads * batch.panels_size * sizeof(float))
-    if batch.panels == NULL:
+    own = ceil_div(panels, blocking.across) * call.tiles.panel * first.depth
+    owned = <float*>scratch(call, blocking.threads * own * sizeof(float))
+    if owned == NULL:
         return False
-    tasks = products * blocking.down * blocking.across
-    for thread in prange(blocking.threads, num_threads=blocking.threads, schedule="static"):
-        multiply_tasks(call.tiles, batch, part_of(tasks, thread, blocking.threads, 1),
-                       batch.panels + threadid() * batch.panels_size)
+    deal(&tasks, products * count_tasks(blocking), blocking.threads)
+    for thread in prange(tasks.threads, num_threads=tasks.threads, schedule="static"):
+        multiply_tasks(call.tiles, batch, &tasks, thread, owned + thread * own)
     return True
 
 
-cdef void multiply_tasks(const Tiles* tiles, const Batch* batch, Range tasks,
+cdef void multiply_tasks(const Tiles* tiles, const Batch* batch, Tasks* tasks, int thread,
                          float* panels) noexcept nogil:
     """Successive tasks mostly share their columns of B, which are then packed once."""
-    cdef int64_t per_product = batch.blocking.down * batch.blocking.across, task, index, offset
-    cdef int leading = batch.b.rank - 2
+    cdef int64_t per_product = count_tasks(batch.blocking), task = claim(tasks, thread), offset
     cdef const char* packed = NULL
     cdef Product product, block
     cdef Tensor b
     cdef Range columns
-    for task in range(tasks.start, tasks.start + tasks.size):
-        index = task // per_product
-        product, offset = batch.first, index * batch.first.m * batch.first.n
-        product.a += offset_of(&batch.a, leading, index)
+    while task >= 0:
+        product, offset = batch.first, task // per_product * batch.first.m * batch.first.n
+        product.a += offset_of(&batch.a, batch.a.rank - 2, task // per_product)
         product.b, product.c = panels, product.c + offset
         product.epilogue = shifted(&product.epilogue, 0, offset)
         block = block_of(tiles, &product, batch.blocking, task % per_product)
-        columns = part_of(product.n, task % per_product // batch.blocking.down,
-                          batch.blocking.across, tiles.panel)
-        b = batch.b
-        b.data += offset_of(&b, leading, index) * sizeof(float)
-        while b.rank > 2:
-            remove_axis(&b, 0)
+        columns = columns_of(batch.blocking, task % per_product, product.n, tiles.panel)
+        b = matrix_of(&batch.b, task // per_product)
         narrow(&b, 1, columns.start, columns.size)
-        if product.m <= tiles.tile_rows and b.strides[1] == 1 and b.strides[0] != 0 \
-                and columns.size % tiles.lanes == 0:
+        if (product.m <= tiles.tile_rows and b.strides[1] == 1 and b.strides[0] != 0
+                and columns.size % tiles.lanes == 0):
             block.b, block.b_row = <float*>b.data, b.strides[0]
         else:
             if b.data != packed or b.strides[1] == 0:
                 pack(tiles, panels, columns.size, 0, &b)
             block.b, packed = panels, b.data
         tiles.multiply(&block)
+        task = claim(tasks, thread)

@@ -3,7 +3,17 @@
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t
 
-from pyonnx.kernels._blocking cimport Blocking, Range, block_products, part_of
+from pyonnx.kernels._blocking cimport (
+    Blocking,
+    Range,
+    Tasks,
+    block_products,
+    claim,
+    columns_of,
+    count_tasks,
+    deal,
+    rows_of,
+)
 from pyonnx.kernels._step cimport Call, scratch
 from pyonnx.kernels._tensor cimport ceil_div, round_up
 from pyonnx.kernels._tiles cimport WINDOW_WEIGHTED, Product, Tiles, Windows, plain_product, shifted
@@ -12,22 +22,24 @@ from pyonnx.kernels._window cimport count_stops, count_taps, tabulate
 
 cdef bint convolve(Call* call, const Convolution* parts, int64_t n_parts) noexcept nogil:
     """Run convolutions that read one input, and differ only in their geometry and weights."""
-    cdef int64_t i, task, table_size, m = 0, taps = 0
+    cdef int64_t i, task, ticket, table_size, m = 0, taps = 0
     cdef int64_t* tables
     cdef Blocking blocking
+    cdef Tasks tasks
     for i in range(n_parts):
         m, taps = max(m, count_stops(&parts[i].geometry)), max(taps, count_taps(&parts[i].geometry))
     if m == 0 or parts.n == 0:
         return True
     blocking = block_products(call, 1, m, n_parts * parts.groups * parts.n, taps * parts.depth)
     if parts.depthwise:
-        blocking.down, blocking.across = min(m, blocking.down * blocking.across), 1
+        blocking = Blocking(blocking.threads, 1, min(m, count_tasks(blocking)), 1)
     table_size = round_up((taps + 1) * ceil_div(m, blocking.down), 8)
     tables = <int64_t*>scratch(call, blocking.threads * table_size * sizeof(int64_t))
     if tables == NULL:
         return False
-    for task in prange(blocking.down * blocking.across, num_threads=blocking.threads,
-                       schedule="static"):
+    deal(&tasks, count_tasks(blocking), blocking.threads)
+    for ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
+        task = claim(&tasks, threadid())
         for i in range(n_parts):
             convolve_block(call.tiles, parts + i, blocking, task, tables + threadid() * table_size)
     return True
@@ -35,11 +47,11 @@ cdef bint convolve(Call* call, const Convolution* parts, int64_t n_parts) noexce
 
 cdef void convolve_block(const Tiles* tiles, const Convolution* c, Blocking blocking, int64_t task,
                          int64_t* table) noexcept nogil:
-    cdef Range rows = part_of(count_stops(&c.geometry), task % blocking.down, blocking.down, 1)
+    cdef Range rows = rows_of(blocking, task, count_stops(&c.geometry))
     cdef const float** cells = <const float**>(table + rows.size)
     cdef int64_t taps = count_taps(&c.geometry), group, start, end, channel
     cdef int64_t width = round_up(c.n, tiles.panel)
-    cdef Range columns = part_of(c.groups * width, task // blocking.down, blocking.across, tiles.panel)
+    cdef Range columns = columns_of(blocking, task, c.groups * width, tiles.panel)
     cdef Windows windows
     cdef Product product
     tabulate(&c.geometry, rows.start, rows.size, cells, table)

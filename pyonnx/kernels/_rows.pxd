@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t
 
 from pyonnx.kernels._copy cimport make_dense
 from pyonnx.kernels._step cimport Call, allocate, can_overwrite, share
-from pyonnx.kernels._tensor cimport Tensor, is_dense, merge_axes, offset_of, same_shape, span
+from pyonnx.kernels._tensor cimport Tensor, is_dense, merge_axes, offset_of, remove_axis, same_shape, span
 
 
 cdef inline bint make_rows_contiguous(Call* call, Tensor* t) noexcept nogil:
@@ -38,3 +38,12 @@ cdef inline bint allocate_or_overwrite(Call* call, Tensor* y, int index) noexcep
         share(y, x)
         return True
     return allocate(call, y)
+
+
+cdef inline Tensor matrix_of(const Tensor* t, int64_t index) noexcept nogil:
+    """One of the matrices in the last two axes."""
+    cdef Tensor matrix = t[0]
+    matrix.data += offset_of(t, t.rank - 2, index) * sizeof(float)
+    while matrix.rank > 2:
+        remove_axis(&matrix, 0)
+    return matrix

@@ -42,6 +42,7 @@ cdef extern from "tiles.h" nogil:
         const int64_t* c_offsets
         flag accumulate
         Epilogue epilogue
+        const float* upcoming
 
     ctypedef struct Depthwise:
         const float* slab
@@ -94,7 +95,7 @@ cdef extern from "tiles.h" nogil:
         void depthwise(const Depthwise* depthwise) noexcept nogil
         void combine_windows(const Windows* windows) noexcept nogil
         void winograd_input(Winograd form, float* v, int64_t point_stride, const float** cells,
-                            int64_t channels, float slope) noexcept nogil
+                            int64_t channels) noexcept nogil
         void winograd_weights(Winograd form, float* u, int64_t point_stride, const float* weights,
                               int64_t tap_stride, int64_t taps, int64_t count) noexcept nogil
         flag winograd_output(Winograd form, float* y, const int64_t* offsets,
@@ -142,4 +143,4 @@ cdef inline Epilogue shifted(const Epilogue* epilogue, int64_t column,
 cdef inline Product plain_product(float* c, int64_t c_row, const float* a, int64_t a_row,
                                   const float* b, int64_t m, int64_t n, int64_t k) noexcept nogil:
     return Product(m, n, 1, k, a, a_row, NULL, 0, b, 0, c, c_row, NULL, False,
-                   Epilogue(NULL, NULL, NULL))
+                   Epilogue(NULL, NULL, NULL), NULL)

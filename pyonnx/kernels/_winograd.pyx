@@ -12,7 +12,7 @@ weights. A long kernel is cut into pieces, whose inputs lie side by side like mo
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t
 
-from pyonnx.kernels._blocking cimport Range, part_of, product_nanoseconds
+from pyonnx.kernels._blocking cimport Range, Tasks, claim, deal, part_of, product_nanoseconds
 from pyonnx.kernels._im2col cimport Convolution
 from pyonnx.kernels._step cimport DECLINED, DONE, NO_MEMORY, Call, Status, scratch, threads_for
 from pyonnx.kernels._tensor cimport ceil_div, round_up
@@ -38,7 +38,6 @@ cdef struct Plan:
     const Tiles* tiles
     Winograd form
     Axis down, across  # A line's kernel lies `across`.
-    float slope
     int64_t points, pieces
     int64_t tiles_down, tiles_across, n_tiles
     int64_t k, width  # Of each point's product: channels of all pieces, and padded columns.
@@ -87,7 +86,7 @@ cdef inline int64_t first_stop(const Axis* axis, int outputs, int64_t tile) noex
 
 cdef double nanoseconds(const Plan* plan) noexcept nogil:
     cdef double vectors = <double>plan.points / plan.tiles.lanes
-    cdef double transforms = plan.n_tiles * (plan.k + plan.width) + 0.8 * plan.k * plan.width
+    cdef double transforms = plan.n_tiles * (plan.k + plan.width) + 0.4 * plan.k * plan.width
     return vectors * (0.16 * max(plan.n_tiles, 4) * (plan.k + 4) * plan.width + 1.6 * transforms)
 
 
@@ -98,12 +97,12 @@ cdef bint winograd_pays(const Call* call, const Convolution* c) noexcept nogil:
     )
 
 
-cdef Status winograd(Call* call, const Convolution* convolution, float slope) noexcept nogil:
+cdef Status winograd(Call* call, const Convolution* convolution) noexcept nogil:
     """Declines if a result is not finite, since it would have spread to the whole of its tile."""
     cdef Plan plan
     cdef int threads
     make_plan(call, convolution, &plan)
-    plan.slope, threads = slope, threads_for(call, nanoseconds(&plan))
+    threads = threads_for(call, nanoseconds(&plan))
     return by_panels(call, &plan, threads) if plan.few_tiles else by_blocks(call, &plan, threads)
 
 
@@ -119,14 +118,16 @@ cdef Status by_blocks(Call* call, const Plan* plan, int threads) noexcept nogil:
     )
     cdef float* u = <float*>scratch(call, plan.points * u_stride * sizeof(float))
     cdef float* owned = <float*>scratch(call, threads * own * sizeof(float))
+    cdef Tasks tasks
     if u == NULL or owned == NULL:
         return NO_MEMORY
     for task in prange(panels, num_threads=threads, schedule="static"):
         transform_weights(plan, u + task * tiles.panel * plan.k, u_stride, task * tiles.panel,
                           Range(0, plan.k))
-    for task in prange(blocks, num_threads=threads, schedule="guided"):
-        failures += not run_block(plan, part_of(plan.n_tiles, task, blocks, unit), u, u_stride,
-                                  owned + threadid() * own)
+    deal(&tasks, blocks, threads)
+    for task in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
+        failures += not run_block(plan, part_of(plan.n_tiles, claim(&tasks, threadid()), blocks, unit),
+                                  u, u_stride, owned + threadid() * own)
     return DECLINED if failures else DONE
 
 
@@ -151,12 +152,15 @@ cdef Status by_panels(Call* call, const Plan* plan, int threads) noexcept nogil:
     cdef int64_t own = plan.points * ((depth + plan.n_tiles) * tiles.panel + 2 * SKEW)
     cdef float* v = <float*>scratch(call, plan.points * v_stride * sizeof(float))
     cdef float* owned = <float*>scratch(call, threads * own * sizeof(float))
+    cdef Tasks tasks
     if v == NULL or owned == NULL:
         return NO_MEMORY
     for task in prange(plan.n_tiles, num_threads=threads, schedule="static"):
         transform_inputs(plan, Range(task, 1), v + task * plan.k, v_stride)
-    for task in prange(ceil_div(plan.width, tiles.panel), num_threads=threads, schedule="static"):
-        failures += not run_panel(plan, task * tiles.panel, v, v_stride, depth, owned + threadid() * own)
+    deal(&tasks, ceil_div(plan.width, tiles.panel), threads)
+    for task in prange(tasks.count, num_threads=threads, schedule="dynamic"):
+        failures += not run_panel(plan, claim(&tasks, threadid()) * tiles.panel, v, v_stride, depth,
+                                  owned + threadid() * own)
     return DECLINED if failures else DONE
 
 
@@ -165,15 +169,21 @@ cdef bint run_panel(const Plan* plan, int64_t column, const float* v, int64_t v_
     cdef int64_t width = min(plan.tiles.panel, plan.width - column), point, start = 0
     cdef int64_t u_stride = depth * width + SKEW, m_stride = plan.n_tiles * width + SKEW
     cdef float* products = u + plan.points * u_stride
+    cdef int64_t taps = count_taps(&plan.convolution.geometry), tap_stride = plan.convolution.depth * width
+    cdef const float* panel = plan.convolution.weights + column * taps * plan.convolution.depth
+    cdef const float* upcoming
     cdef Range rows
     cdef Product product
     while start < plan.k:
         rows = Range(start, min(depth, plan.k - start))
         transform_weights(plan, u, u_stride, column, rows)
+        # The products fetch the next slice of each tap's weights from memory.
+        upcoming = panel + ((start + depth) * width if start + depth < plan.k else taps * tap_stride)
         for point in range(plan.points):
             product = plain_product(products + point * m_stride, width, v + point * v_stride + start,
                                     plan.k, u + point * u_stride, plan.n_tiles, width, rows.size)
             product.accumulate = start > 0
+            product.upcoming = upcoming + point * taps // plan.points * tap_stride + point * taps % plan.points * depth * width // plan.points
             plan.tiles.multiply(&product)
         start += depth
     return transform_outputs(plan, Range(0, plan.n_tiles),
@@ -237,7 +247,7 @@ cdef void transform_inputs(const Plan* plan, Range block, float* v, int64_t v_st
                         if 0 <= row < plan.down.size and 0 <= cell < plan.across.size
                         else c.geometry.padding
                     )
-            plan.tiles.winograd_input(plan.form, v + piece * c.depth, v_stride, cells, c.depth, plan.slope)
+            plan.tiles.winograd_input(plan.form, v + piece * c.depth, v_stride, cells, c.depth)
         v += plan.k
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pyonnx.errors import InputError
 from pyonnx.ir import Graph, Model
-from pyonnx.passes import chains, fusions, simplifications
+from pyonnx.passes import chains, fusions, rows, simplifications
 from pyonnx.passes.report import Report
 from pyonnx.passes.rewriter import RuleSet
 
@@ -42,9 +42,12 @@ def _fuse(rules: RuleSet, portable: bool | None = None) -> Stage:
     return Stage("all", rules.names, run, portable)
 
 
-def _join_chains(graph: Graph, options: Options) -> None:
-    if chains.NAME not in options.disabled:
-        chains.join_chains(graph)
+def _for_sessions(name: str, rewrite: Callable[[Graph], None]) -> Stage:
+    def run(graph: Graph, options: Options) -> None:
+        if name not in options.disabled:
+            rewrite(graph)
+
+    return Stage("all", [name], run, portable=False)
 
 
 PIPELINE = [
@@ -54,8 +57,9 @@ PIPELINE = [
     Stage("all", simplifications.NAMES, _simplify, portable=True),
     _fuse(fusions.KERNELS, portable=False),
     _fuse(fusions.EPILOGUES, portable=False),
-    _fuse(fusions.PROJECTIONS, portable=False),
-    Stage("all", [chains.NAME], _join_chains, portable=False),
+    _fuse(fusions.MERGES, portable=False),
+    _for_sessions(rows.NAME, rows.skip_unread_rows),
+    _for_sessions(chains.NAME, chains.join_chains),
 ]
 
 

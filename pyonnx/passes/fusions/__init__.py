@@ -15,6 +15,7 @@ from pyonnx.passes.fusions import (
     products,
     projections,
     rotary,
+    separable,
     softmax,
     standard_operators,
     statistics,
@@ -71,4 +72,4 @@ EPILOGUES = RuleSet(
     epilogues.add_layer_norm,
 )
 
-PROJECTIONS = RuleSet(projections.merge_projections)
+MERGES = RuleSet(projections.merge_projections, separable.conv_pair)

@@ -70,6 +70,21 @@ def conv(node: Node, target: Target) -> Native | None:
     return Native(step, (1,), activate(step, node.attrs.get("activation")))
 
 
+@lowering("pyonnx.ConvPair")
+def conv_pair(node: Node, target: Target) -> Native | None:
+    w, first_w = float_constant(node.inputs[1]), float_constant(node.inputs[4])
+    if w is None or first_w is None:
+        return None
+    first, first_weights = Fused(), packed([first_w.reshape(first_w.shape[:2]).T[None]], target)
+    window, weights = _window(node, w.shape[2:]), packed([_taps_by_channel(w)], target)
+    step = DepthwiseConv(window, weights, first_weights, first)
+    names = (
+        activate(first, node.attrs["first_activation"]),
+        activate(step, node.attrs.get("activation")),
+    )
+    return Native(step, (1, 4), "+".join(filter(None, names)))
+
+
 @lowering("ConvTranspose", "pyonnx.ConvTranspose")
 def conv_transpose(node: Node, target: Target) -> Native | None:
     w, groups = float_constant(node.inputs[1]), node.attrs.get("group", 1)
