@@ -1,6 +1,7 @@
 """Builds the kernels. Everything else about the package is in pyproject.toml.
 
-PYONNX_WERROR=1 makes warnings errors; PYONNX_ONLY=_a,_b builds just those modules.
+PYONNX_WERROR=1 makes warnings errors; PYONNX_ONLY=_a,_b builds just those modules;
+PYONNX_EMULATE_AVX512=1 builds the AVX-512 tiles on SIMDe, to test them on a processor with AVX2.
 """
 
 import os
@@ -22,6 +23,9 @@ ISA_FLAGS: dict[str, list[str]] = {"portable": []}
 if platform.machine().lower() in ("x86_64", "amd64"):
     ISA_FLAGS["avx2"] = AVX2
     ISA_FLAGS["avx512"] = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+if os.environ.get("PYONNX_EMULATE_AVX512"):
+    FLAGS.append("-DEMULATE_AVX512")
+    ISA_FLAGS["avx512"] = AVX2
 if os.environ.get("PYONNX_WERROR"):
     FLAGS.append("-Werror")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import subprocess
 import sys
 import time
@@ -29,6 +30,7 @@ def start(engine: str, model: str, threads: int) -> tuple[float, float]:
 def main() -> None:
     args = report.argument_parser(__doc__, threads=2, rounds=5).parse_args()
     names = report.matching(MODELS, args.filters)
+    compileall.compile_dir(corpus.PROJECT / "pyonnx", quiet=1)  # As pip did for the peer.
     print(report.describe_machine(args.threads))
     columns = [f"{engine} {unit}" for unit in ("ms", "MB") for engine in ENGINES]
     table = report.Table("Model", names, *columns, "time ratio", "memory ratio")

@@ -9,21 +9,15 @@ static inline int runnable_tiles(const Tiles **tiles) {
     int n = 0;
 #ifdef __x86_64__
     __builtin_cpu_init();
+#ifdef EMULATE_AVX512
+    tiles[n++] = &tiles_avx512;
+#else
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
         tiles[n++] = &tiles_avx512;
+#endif
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) tiles[n++] = &tiles_avx2;
 #endif
     tiles[n++] = &tiles_portable;
     return n;
-}
-
-/* Whether vector additions run beside the multiply-adds rather than in their place, as on Zen. */
-static inline int has_separate_adders(void) {
-#ifdef __x86_64__
-    __builtin_cpu_init();
-    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
-#else
-    return 0;
-#endif
 }

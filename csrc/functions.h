@@ -62,7 +62,10 @@ INLINE vec vlog(vec x) {
     return any(~normal) ? choose(normal, vlog_normal(x), each_lane(logf, x)) : vlog_normal(x);
 }
 
-INLINE vec vsigmoid(vec x) { return 1 / (1 + vexp(-x)); }
+INLINE vec vsigmoid(vec x) {
+    vec e = vexp_bounded((vec)((ivec)x | INT32_MIN));
+    return choose(x < 0, e, splat(1)) / (1 + e);
+}
 
 INLINE vec vtanh(vec x) { /* On ±9.1, beyond which it rounds to ±1. */
     vec a = smaller(splat(9.1f), magnitude(x)), t = a * a;

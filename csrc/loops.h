@@ -9,8 +9,7 @@ INLINE vec elu(vec x, float alpha) { return choose(x > 0, x, alpha * vexpm1(x));
 
 /* (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and doesn't cancel. */
 INLINE vec gelu_tanh(vec x) {
-    vec minus_2u = x * POLYNOMIAL(x * x, -1.59576912f, -0.0713548163f);
-    return x / (1 + vexp(minus_2u));
+    return x * vsigmoid(x * POLYNOMIAL(x * x, 1.59576912f, 0.0713548163f));
 }
 
 /* On float32, with vectors x and z: name, number of operands, result. */
@@ -43,7 +42,7 @@ INLINE vec gelu_tanh(vec x) {
     X(softplus, 1, vsoftplus(x))                             \
     X(softsign, 1, x / (1 + magnitude(x)))                   \
     X(mish, 1, x * vtanh(vsoftplus(x)))                      \
-    X(swish, 1, x / (1 + vexp(x * -alpha)))                  \
+    X(swish, 1, x * vsigmoid(x * alpha))                      \
     X(gelu, 1, x * muladd(verf(x * 0.707106781f), splat(0.5f), splat(0.5f))) \
     X(gelu_tanh, 1, gelu_tanh(x))                            \
     X(leaky_relu, 1, leaky_relu(x, splat(alpha)))            \

@@ -43,7 +43,7 @@ INLINE double reduce_row_as(const Reduction kind, const float *x, int64_t n) {
         for (; i < end; i += LANES) parts[0] = fold(kind, parts[0], load_filled(x + i, end - i, neutral(kind)));
         const Reduction joining = kind == REDUCE_MAX || kind == REDUCE_MIN ? kind : REDUCE_SUM;
         vec all = fold(joining, fold(joining, parts[0], parts[1]), fold(joining, parts[2], parts[3]));
-        total = merge(kind, total, kind == REDUCE_MAX ? lane_max(all) : kind == REDUCE_MIN ? -lane_max(-all) : lane_sum(all));
+        total = merge(kind, total, fold_lanes(kind == REDUCE_MAX ? maximum : kind == REDUCE_MIN ? minimum : plus, all));
     }
     return total;
 }

@@ -3,6 +3,15 @@
 #include "functions.h"
 #include "reduce.h"
 
+/* The largest element, or anything if one is NaN. */
+INLINE float peak(const float *x, int64_t n) {
+    vec top = splat(-INFINITY);
+    int64_t i = 0;
+    for (; i + 2 * LANES <= n; i += 2 * LANES) top = larger(larger(load(x + i), load(x + i + LANES)), top);
+    for (; i < n; i += LANES) top = larger(load_filled(x + i, n - i, -INFINITY), top);
+    return fold_lanes(larger, top);
+}
+
 /* y = exp(x - top), unless y is NULL, and its sum. A NaN anywhere reaches the sum. */
 INLINE double exponentiate(float *y, const float *x, int64_t n, float top) {
     double total = 0;
@@ -27,19 +36,19 @@ INLINE double exponentiate(float *y, const float *x, int64_t n, float top) {
 
 /* log Σ exp(x - top). The peak's own 1 is kept out of the sum, or it would swallow the rest. */
 static float log_total(const float *x, int64_t n, float top) {
-    int64_t peak = 0;
-    while (peak + 1 < n && x[peak] != top) peak++;
-    double rest = exponentiate(NULL, x, peak, top) + exponentiate(NULL, x + peak + 1, n - peak - 1, top);
-    return log1p(rest) + (top - top);
+    int64_t at = 0;
+    while (at + 1 < n && x[at] != top) at++;
+    double rest = exponentiate(NULL, x, at, top) + exponentiate(NULL, x + at + 1, n - at - 1, top);
+    return log1p(rest) + (x[at] - top);
 }
 
 static void softmax_row(float *y, const float *x, int64_t n, bool logarithm) {
-    const float top = reduce_row_as(REDUCE_MAX, x, n);
+    const float top = peak(x, n);
     if (logarithm) {
         const float log_sum = log_total(x, n, top);
         for (int64_t i = 0; i < n; i += LANES) store_up_to(y + i, load_up_to(x + i, n - i) - top - log_sum, n - i);
     } else {
-        const float factor = 1 / exponentiate(y, x, n, top);
+        const float factor = 1 / (float)exponentiate(y, x, n, top);
         for (int64_t i = 0; i < n; i += LANES) store_up_to(y + i, load_up_to(y + i, n - i) * factor, n - i);
     }
 }
@@ -57,7 +66,7 @@ static float exponentiate_scores(float *x, const float *mask, int64_t n, float s
     for (; i + 2 * LANES <= n; i += 2 * LANES)
         top = larger(larger(scale_scores(x, mask, i, LANES, scale), scale_scores(x, mask, i + LANES, LANES, scale)), top);
     for (; i < n; i += LANES) top = larger(scale_scores(x, mask, i, n - i, scale), top);
-    return exponentiate(x, x, n, lane_max(top));
+    return exponentiate(x, x, n, fold_lanes(larger, top));
 }
 
 static void rotate_row(float *y, const float *x, const float *cos, const float *sin, int64_t half) {

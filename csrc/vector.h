@@ -176,12 +176,22 @@ INLINE void transpose(vec rows[LANES]) {
 #endif
 }
 
-INLINE float lane_sum(vec v) {
-    UNROLL for (int round = 1; round < LANES; round *= 2) v = zip_low(v, v) + zip_high(v, v);
-    return v[0];
+/* Each lane swapped with the one whose number differs by this bit. */
+#define FOUR(first, bit) (first) ^ bit, (first + 1) ^ bit, (first + 2) ^ bit, (first + 3) ^ bit
+#if LANES == 16
+#define FLIP(v, bit) SHUFFLE(v, v, FOUR(0, bit), FOUR(4, bit), FOUR(8, bit), FOUR(12, bit))
+#elif LANES == 8
+#define FLIP(v, bit) SHUFFLE(v, v, FOUR(0, bit), FOUR(4, bit))
+#else
+#define FLIP(v, bit) SHUFFLE(v, v, FOUR(0, bit))
+#endif
+
+INLINE float fold_lanes(vec (*combine)(vec, vec), vec v) {
+    if (LANES > 8) v = combine(v, FLIP(v, 8 % LANES));
+    if (LANES > 4) v = combine(v, FLIP(v, 4 % LANES));
+    v = combine(v, FLIP(v, 2));
+    return combine(v, FLIP(v, 1))[0];
 }
 
-INLINE float lane_max(vec v) {
-    UNROLL for (int round = 1; round < LANES; round *= 2) v = maximum(zip_low(v, v), zip_high(v, v));
-    return v[0];
-}
+INLINE vec plus(vec a, vec b) { return a + b; }
+INLINE float lane_sum(vec v) { return fold_lanes(plus, v); }

@@ -5,6 +5,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before anything imports onnxruntime
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

@@ -25,7 +25,9 @@ def make_model(nodes, feeds, outputs, constants=None, opset=23, shapes=None):
         [onnx.ValueInfoProto(name=name) for name in outputs],
         [numpy_helper.from_array(np.asarray(x), name) for name, x in (constants or {}).items()],
     )
-    versions = {"": opset} | {n.domain: 3 if n.domain == "ai.onnx.ml" else 1 for n in nodes if n.domain}
+    versions = {"": opset} | {
+        n.domain: 3 if n.domain == "ai.onnx.ml" else 1 for n in nodes if n.domain
+    }
     opsets = [helper.make_opsetid(domain, version) for domain, version in versions.items()]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 

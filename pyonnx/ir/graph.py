@@ -104,9 +104,10 @@ class Node:
     `op` is qualified by any domain but the standard one: `Conv`, `ai.onnx.ml.ZipMap`. An omitted
     input is None. Attributes are ints, floats, strs, arrays, types, graphs, or tuples of these.
     `opset` is the version that the file asked for, and None once the node has the newest form.
+    `precision` is how narrow its kernel may make the weights and operands of a float32 node.
     """
 
-    __slots__ = ("attrs", "inputs", "name", "op", "opset", "outputs")
+    __slots__ = ("attrs", "inputs", "name", "op", "opset", "outputs", "precision")
 
     def __init__(
         self,
@@ -120,6 +121,7 @@ class Node:
         self.op = op
         self.name = name
         self.opset = opset
+        self.precision = "fp32"
         self.attrs = attrs or {}
         self.inputs: tuple[Value | None, ...] = ()
         self.set_inputs(inputs)

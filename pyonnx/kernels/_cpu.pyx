@@ -8,7 +8,6 @@ from pyonnx.kernels._tiles cimport Tiles
 
 cdef extern from "dispatch.h" nogil:
     int runnable_tiles(const Tiles** tiles)
-    bint has_separate_adders()
 
 cdef extern from "system.h":
     const bint HAS_OPENMP
@@ -18,7 +17,6 @@ cdef int n_runnable = runnable_tiles(runnable)
 cdef const Tiles* selected = runnable[0]
 
 OPENMP = HAS_OPENMP
-SEPARATE_ADDERS = has_separate_adders()
 
 
 cdef const Tiles* selected_tiles() noexcept nogil:

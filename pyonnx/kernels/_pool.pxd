@@ -9,8 +9,12 @@ cdef struct Gap:
     char* start
     int64_t size
 
+cdef struct Chunk:
+    void* memory
+    Gap whole
+
 cdef struct Arena:
-    void* chunks[MAX_CHUNKS]
+    Chunk chunks[MAX_CHUNKS]
     int n_chunks
     int64_t reserved
     int64_t first_chunk_size

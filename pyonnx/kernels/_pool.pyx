@@ -20,6 +20,7 @@ cdef enum:
     LINE = 64  # Contents start on a cache line, after the header.
     HUGE_PAGE = 1 << 21
     SMALLEST_CHUNK = 1 << 18
+    SPARE_BYTES = 1 << 27
     KEPT_BYTES = 1 << 30  # A pool that grew past this gives its memory back after the run.
 
 
@@ -85,16 +86,19 @@ cdef char* cut(Arena* arena, int64_t size) noexcept nogil:
 
 
 cdef bint grow(Arena* arena, int64_t needed) noexcept nogil:
-    cdef int64_t size = max(needed, arena.reserved // 2, arena.first_chunk_size, SMALLEST_CHUNK)
-    cdef int64_t alignment = HUGE_PAGE if size >= HUGE_PAGE // 2 else LINE
+    """Add a chunk with room to spare, which costs nothing until it is touched."""
+    cdef int64_t size = max(needed + min(127 * needed, SPARE_BYTES), arena.reserved // 2, SMALLEST_CHUNK)
+    size = arena.first_chunk_size if arena.first_chunk_size >= needed else size
+    cdef int64_t alignment = HUGE_PAGE if size >= HUGE_PAGE else LINE
     cdef void* chunk
+    free_empty_chunks(arena)
     size = round_up(size, alignment)
     chunk = malloc(size + alignment) if arena.n_chunks < MAX_CHUNKS else NULL
     if chunk == NULL:
         return False
-    if alignment == HUGE_PAGE:
-        prefer_huge_pages(aligned(chunk, alignment), size)
-    arena.chunks[arena.n_chunks] = chunk
+    if alignment == HUGE_PAGE:  # Not the first, so that a small model stays small.
+        prefer_huge_pages(aligned(chunk, alignment) + HUGE_PAGE, size - HUGE_PAGE)
+    arena.chunks[arena.n_chunks] = Chunk(chunk, Gap(aligned(chunk, alignment), size))
     arena.n_chunks += 1
     arena.reserved += size
     arena.first_chunk_size = 0
@@ -123,11 +127,19 @@ cdef void drop_gap(Arena* arena, int64_t i) noexcept nogil:
     memmove(arena.gaps + i, arena.gaps + i + 1, (arena.n_gaps - i) * sizeof(Gap))
 
 
-cdef void free_chunks(Arena* arena) noexcept nogil:
-    cdef int i
-    for i in range(arena.n_chunks):
-        free(arena.chunks[i])
-    arena.n_chunks = arena.n_gaps = arena.reserved = 0
+cdef void free_empty_chunks(Arena* arena) noexcept nogil:
+    cdef Gap whole
+    cdef int64_t i, gap
+    for i in range(arena.n_chunks - 1, -1, -1):
+        whole = arena.chunks[i].whole
+        for gap in range(arena.n_gaps):
+            if arena.gaps[gap].start == whole.start and arena.gaps[gap].size == whole.size:
+                drop_gap(arena, gap)
+                free(arena.chunks[i].memory)
+                arena.reserved -= whole.size
+                arena.n_chunks -= 1
+                arena.chunks[i] = arena.chunks[arena.n_chunks]
+                break
 
 
 @cython.no_gc
@@ -139,7 +151,7 @@ cdef class Pool:
 
     def __dealloc__(self):
         Pool.collect(self)
-        free_chunks(&self.arena)
+        free_empty_chunks(&self.arena)
         free(self.arena.gaps)
 
     @property
@@ -153,7 +165,7 @@ cdef class Pool:
         if self.arena.live:
             return False
         if self.arena.n_chunks > 1 or reserved > KEPT_BYTES:
-            free_chunks(&self.arena)
+            free_empty_chunks(&self.arena)
             self.arena.first_chunk_size = reserved if reserved <= KEPT_BYTES else 0
         self.cancelled = False
         return True

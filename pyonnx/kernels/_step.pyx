@@ -16,6 +16,7 @@ from pyonnx.kernels._tensor cimport (
     Buffer,
     Tensor,
     count,
+    is_dense,
     item_size,
     memory_order,
 )
@@ -65,7 +66,7 @@ cdef bint allocate_ordered(Call* call, Tensor* t, const int* order) noexcept nog
     cdef int64_t size = lay_out(t, order)
     t.buffer = NULL
     if size >= 0:
-        t.buffer = acquire(call.arena, size, SEPARATE if call.escapes else POOLED)
+        t.buffer = acquire(call.arena, size, SEPARATE if call.escapes and is_dense(t) else POOLED)
     if t.buffer != NULL:
         t.data = contents(t.buffer)
     return t.buffer != NULL

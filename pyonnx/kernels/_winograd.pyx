@@ -86,7 +86,7 @@ cdef inline int64_t first_stop(const Axis* axis, int outputs, int64_t tile) noex
 
 cdef double nanoseconds(const Plan* plan) noexcept nogil:
     cdef double vectors = <double>plan.points / plan.tiles.lanes
-    cdef double transforms = plan.n_tiles * (plan.k + plan.width) + 0.4 * plan.k * plan.width
+    cdef double transforms = plan.n_tiles * (plan.k + plan.width) + 0.8 * plan.k * plan.width
     return vectors * (0.16 * max(plan.n_tiles, 4) * (plan.k + 4) * plan.width + 1.6 * transforms)
 
 

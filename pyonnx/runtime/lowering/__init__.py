@@ -13,15 +13,16 @@ for _family in pkgutil.iter_modules(__path__, f"{__name__}."):
 
 
 def lower(node: Node, target: Target) -> Native | None:
-    function = LOWERINGS.get(node.op)
-    if function is None or switch_name(function) in target.disabled:
-        return None
-    try:
-        return function(node, target)
-    except (TypeError, ValueError, OverflowError):
-        return None  # An invalid attribute, which the NumPy form will name if the node runs.
+    for function in LOWERINGS.get(node.op, ()):
+        try:
+            if switch_name(function) not in target.disabled and (native := function(node, target)):
+                return native
+        except (TypeError, ValueError, OverflowError):
+            continue  # An invalid attribute, which the NumPy form will name if the node runs.
+    return None
 
 
 def algorithm_names() -> list[str]:
     """What `disable=` can turn off in the runtime. With all of it off, only NumPy forms run."""
-    return [*dict.fromkeys(map(switch_name, LOWERINGS.values())), *ALGORITHMS]
+    functions = (function for known in LOWERINGS.values() for function in known)
+    return [*dict.fromkeys(map(switch_name, functions)), *ALGORITHMS]

@@ -41,13 +41,17 @@ class Target:
 
 Lowering: TypeAlias = Callable[[Node, Target], Native | None]
 
-LOWERINGS: dict[str, Lowering] = {}
+LOWERINGS: dict[str, list[Lowering]] = {}
 ALGORITHMS: list[str] = []
 
 
-def lowering(*ops: str) -> Callable[[Lowering], Lowering]:
+def lowering(*ops: str, preferred: bool = False) -> Callable[[Lowering], Lowering]:
+    """A `preferred` lowering is tried before an operator's general one."""
+
     def register(function: Lowering) -> Lowering:
-        LOWERINGS.update(dict.fromkeys(ops, function))
+        for op in ops:
+            known = LOWERINGS.setdefault(op, [])
+            known.insert(0 if preferred else len(known), function)
         return function
 
     return register
