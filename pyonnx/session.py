@@ -15,6 +15,7 @@ from pyonnx.ir import Model
 from pyonnx.metadata import ModelMetadata, ValueInfo, describe_model, describe_port
 from pyonnx.passes.outputs import freeze_defaults, select_outputs
 from pyonnx.passes.pipeline import pass_names, run_pipeline
+from pyonnx.passes.precision import Narrowing, Precision, checked_precision
 from pyonnx.passes.upgrade import upgrade
 from pyonnx.runtime import (
     Executor,
@@ -46,6 +47,8 @@ class InferenceSession:
             process may use, or `OMP_NUM_THREADS`. Results don't depend on it.
         optimize: "all", "basic" (no fusions) or "none".
         disable: Names of passes, kernels or fast algorithms to leave out.
+        precision: "fp32", or "fp16", "bf16" or "int8" to store and multiply in narrower types.
+        keep_float32: Names of nodes, and operator types, that `precision` leaves alone.
         outputs: Values to compute instead of the graph's outputs; inner ones too.
         mmap: Whether weights are read in place from the file, which must then stay unchanged.
     """
@@ -57,13 +60,19 @@ class InferenceSession:
         threads: int | None = None,
         optimize: str = "all",
         disable: Iterable[str] = (),
+        precision: str = "fp32",
+        keep_float32: Iterable[str] = (),
         outputs: Sequence[str] | None = None,
         mmap: bool = True,
     ) -> None:
         self._threads = _checked_threads(threads)
         self._executors: list[Executor] = []
         prepare = functools.partial(
-            _compile, level=optimize, disabled=_checked_names(disable), threads=self._threads
+            _compile,
+            precision=checked_precision(precision, keep_float32),
+            level=optimize,
+            disabled=_checked_names(disable),
+            threads=self._threads,
         )
         with _collector_paused():
             read = _reader(model, mmap, outputs)
@@ -168,10 +177,17 @@ def _reader(
 
 
 def _compile(
-    model: Model, declared: list[str], level: str, disabled: frozenset[str], threads: int
+    model: Model,
+    declared: list[str],
+    level: str,
+    disabled: frozenset[str],
+    threads: int,
+    precision: Precision,
 ) -> _Compiled:
+    narrowing = Narrowing(model.graph, precision)
     upgrade(model)
     run_pipeline(model, level, disabled)
+    narrowing.apply(model.graph)
     program = compile_graph(model.graph, Target(disabled, CORES.share(threads)))
     return _Compiled(program, FeedChecker(model.inputs, model.defaults, declared))
 
