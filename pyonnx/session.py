@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pyonnx.errors import InputError
-from pyonnx.formats import ModelSource, read_model
+from pyonnx.formats import Key, ModelSource, read_model
 from pyonnx.ir import Model
 from pyonnx.metadata import ModelMetadata, ValueInfo, describe_model, describe_port
 from pyonnx.passes.outputs import freeze_defaults, select_outputs
@@ -50,6 +50,7 @@ class InferenceSession:
         precision: "fp32", or "fp16", "bf16" or "int8" to store and multiply in narrower types.
         keep_float32: Names of nodes, and operator types, that `precision` leaves alone.
         outputs: Values to compute instead of the graph's outputs; inner ones too.
+        key: For an encrypted model: 32 bytes, their hex or base64, or the `Path` of a key file.
         mmap: Whether weights are read in place from the file, which must then stay unchanged.
     """
 
@@ -63,6 +64,7 @@ class InferenceSession:
         precision: str = "fp32",
         keep_float32: Iterable[str] = (),
         outputs: Sequence[str] | None = None,
+        key: Key | None = None,
         mmap: bool = True,
     ) -> None:
         self._threads = _checked_threads(threads)
@@ -75,7 +77,7 @@ class InferenceSession:
             threads=self._threads,
         )
         with _collector_paused():
-            read = _reader(model, mmap, outputs)
+            read = _reader(model, mmap, outputs, key)
             loaded, declared = read()
             self._inputs = [port for port in loaded.inputs if port.name not in loaded.defaults]
             self._outputs = loaded.outputs
@@ -157,7 +159,7 @@ class InferenceSession:
 
 
 def _reader(
-    source: ModelSource, mmap: bool, outputs: Sequence[str] | None
+    source: ModelSource, mmap: bool, outputs: Sequence[str] | None, key: Key | None
 ) -> Callable[[], tuple[Model, list[str]]]:
     """A function that gives the model, and the names of all the inputs that its file declares."""
     start = source.tell() if hasattr(source, "seekable") and source.seekable() else None
@@ -167,7 +169,7 @@ def _reader(
     def read() -> tuple[Model, list[str]]:
         if start is not None:
             source.seek(start, os.SEEK_SET)  # type: ignore[union-attr]
-        model = read_model(source, mmap=mmap, keep_unread=outputs is not None)
+        model = read_model(source, mmap=mmap, keep_unread=outputs is not None, key=key)
         declared = [port.name for port in model.inputs]
         if outputs is not None:
             select_outputs(model, outputs)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from pyonnx.formats.keys import Key
 from pyonnx.formats.reader import ModelSource, read_model
 
 if TYPE_CHECKING:
     from pyonnx.formats.saving import save
     from pyonnx.formats.writer import to_proto
 
-__all__ = ["ModelSource", "read_model", "save", "to_proto"]
+__all__ = ["Key", "ModelSource", "read_model", "save", "to_proto"]
 
 _WRITERS = {"save": "saving", "to_proto": "writer"}
 

@@ -78,6 +78,18 @@ def identify(contents: Buffer) -> str | None:
     return next((what for sign, what in _LOOKALIKES.items() if re.match(sign, head, re.S)), None)
 
 
+def starts_as_onnx(contents: Buffer) -> bool:
+    """Whether a plausible `ir_version` comes first, and then the tag of another field."""
+    return bool(re.match(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", contents[:3]))
+
+
+def looks_random(contents: Buffer) -> bool:
+    """Whether the first bytes take about as many values as chance would give."""
+    head = contents[:1024]
+    expected = 256 * (1 - (255 / 256) ** len(head))
+    return len(head) > 32 and len(set(head)) > 0.8 * expected and not starts_as_onnx(contents)
+
+
 class ExternalData:
     """The files beside a model that hold its tensors. None outside its folder is ever opened."""
 

@@ -8,9 +8,11 @@ from typing import IO, TYPE_CHECKING, TypeAlias
 from pyonnx.errors import Error, FileError, InputError, ModelError
 from pyonnx.formats import messages, wire
 from pyonnx.formats.attributes import read_type
-from pyonnx.formats.files import ExternalData, identify, read_file
+from pyonnx.formats.encryption import decrypt
+from pyonnx.formats.files import ExternalData, identify, looks_random, read_file
 from pyonnx.formats.functions import MAX_NESTING, too_deep
 from pyonnx.formats.graphs import GraphReader
+from pyonnx.formats.keys import Key, read_key
 from pyonnx.formats.wire import Buffer, Message
 from pyonnx.ir import Array, Model, Port, TensorType, Value
 from pyonnx.ir.symbolic import unknown
@@ -27,16 +29,19 @@ _FIRST_BYTE = 0x08  # The tag of `ir_version`.
 _FIRST_IR_WITH_DEFAULTS = 4  # Before it, every initializer had to be listed as an input.
 
 
-def read_model(source: ModelSource, *, mmap: bool = True, keep_unread: bool = False) -> Model:
+def read_model(
+    source: ModelSource, *, mmap: bool = True, keep_unread: bool = False, key: Key | None = None
+) -> Model:
     """The model as its file has it: each node keeps its opset, and may be of any operator.
 
     Weights are read-only views of the bytes given or, with `mmap`, of the files themselves, which
     must then not be written to while the model is in use. With `keep_unread`, the values that
-    no node of the main graph reads become further outputs, instead of being dropped.
+    no node of the main graph reads become further outputs, instead of being dropped. With a `key`,
+    the source is an encrypted file, and is decrypted into memory.
     """
     path = _path_of(source)
     try:
-        message = _decode(source, path, mmap)
+        message = _decode(source, path, mmap, None if key is None else read_key(key))
     except wire.TooDeep:
         raise too_deep() from None
     if keep_unread:
@@ -54,8 +59,10 @@ def _path_of(source: ModelSource) -> str | None:
     return name if isinstance(name, str) and os.path.isfile(name) else None
 
 
-def _decode(source: ModelSource, path: str | None, mmap: bool) -> Message:
+def _decode(source: ModelSource, path: str | None, mmap: bool, key: bytes | None) -> Message:
     if type(source).__name__ == "ModelProto":
+        if key is not None:
+            raise InputError("a ModelProto is not encrypted; open it without a key")
         message = wire.from_proto(source, messages.MODEL, _MAX_MESSAGE_DEPTH)
         if "graph" not in message:
             raise ModelError("the ModelProto has no graph")
@@ -65,6 +72,8 @@ def _decode(source: ModelSource, path: str | None, mmap: bool) -> Message:
     subject = path or "the model's data"
     if not len(contents):
         raise ModelError(f"{subject} is empty (0 bytes); copy or download it again")
+    if key is not None:
+        contents = decrypt(contents, key, subject)
     try:
         message = wire.decode(contents, messages.MODEL, _MAX_MESSAGE_DEPTH)
         if "graph" in message:
@@ -76,6 +85,11 @@ def _decode(source: ModelSource, path: str | None, mmap: bool) -> Message:
             fault = f"is truncated after {len(contents):,} bytes; copy or download it again"
     if lookalike := identify(contents):
         fault = f"is not an ONNX model: it is {lookalike}"
+    elif key is None and looks_random(contents):
+        fault = (
+            "is not an ONNX model, but may be an encrypted one; "
+            "if so, give its key (key=, --key-file or --key-env)"
+        )
     raise ModelError(f"{subject} {fault}")
 
 

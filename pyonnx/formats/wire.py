@@ -17,6 +17,7 @@ import numpy as np
 from pyonnx.ir import Array
 
 Buffer: TypeAlias = bytes | mmap.mmap
+Piece: TypeAlias = bytes | memoryview  # Part of a file that is yet to be written.
 Message: TypeAlias = dict[str, Any]
 
 _VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
