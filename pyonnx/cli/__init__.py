@@ -7,28 +7,33 @@ which returns the exit status.
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
 import pyonnx
-from pyonnx.cli import optimize, profile, run, verify
+from pyonnx.cli import decrypt, encrypt, keygen, optimize, profile, run, verify
+from pyonnx.cli.console import report
 
-_COMMANDS = (run, profile, optimize, verify)
+_COMMANDS = (run, profile, optimize, verify, keygen, encrypt, decrypt)
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # What shells report for SIGINT and SIGPIPE.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a character of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        args = _parser().parse_args(argv)
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
+            warnings.showwarning = lambda message, *_, **__: report("warning", message)
             status: int = args.run(args)
         sys.stdout.flush()
         return status
     except pyonnx.Error as error:
-        _report("error", error)
+        report("error", error)
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -37,8 +42,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _PIPE_CLOSED
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        report("error", f"{message}; see `{self.prog} --help`")
+        self.exit(2)
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser: argparse.ArgumentParser = _Parser(
         prog="pyonnx",
         description=pyonnx.__doc__,
         epilog="`pyonnx COMMAND --help` gives a command's options and examples.",
@@ -48,7 +59,3 @@ def _parser() -> argparse.ArgumentParser:
     for command in _COMMANDS:
         command.add_parser(commands).set_defaults(run=command.run)
     return parser
-
-
-def _report(severity: str, message: object) -> None:
-    print(f"pyonnx: {severity}: {' '.join(str(message).split())}", file=sys.stderr)

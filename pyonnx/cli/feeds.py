@@ -6,23 +6,23 @@ import argparse
 import os
 import sys
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from pyonnx.cli.options import add_shape_option
 from pyonnx.errors import FileError, InputError, OutOfMemoryError
 from pyonnx.formats import read_model
-from pyonnx.ir import Array, Dim, DType, OptionalType, Port, TensorType, dtypes
-
-Shape = tuple[int, ...]
+from pyonnx.ir import Array, DType, OptionalType, Port, TensorType, dtypes
+from pyonnx.tools.inputs import Shape, complete_shapes
+from pyonnx.tools.text import printable
 
 _SMALL_VOCABULARY = 100
 _WORDS = ("the", "quick", "brown", "fox")
 
 
 def add_feed_options(parser: argparse.ArgumentParser) -> None:
-    """The options that `load_feeds` reads, besides `args.model`."""
+    """The options that `load_feeds` reads, besides `args.model` and `args.key`."""
     parser.add_argument(
         "-i",
         "--input",
@@ -39,7 +39,7 @@ def add_feed_options(parser: argparse.ArgumentParser) -> None:
 
 def load_feeds(args: argparse.Namespace) -> dict[str, Array]:
     """A value for every input that needs one. Says on stderr which of them are random."""
-    model, shapes = read_model(args.model), dict(args.shape)
+    model, shapes = read_model(args.model, key=args.key), dict(args.shape)
     required = [
         port
         for port in model.inputs
@@ -55,12 +55,12 @@ def load_feeds(args: argparse.Namespace) -> dict[str, Array]:
         if name in feeds and name in shapes:
             raise InputError(f"input {name!r} has both a file and a --shape; give only one")
 
-    sizes = _named_sizes(model.inputs, shapes | {name: x.shape for name, x in feeds.items()})
+    complete = complete_shapes(model.inputs, shapes | {name: x.shape for name, x in feeds.items()})
     random = np.random.default_rng(abs(args.seed))
     for port in model.inputs:
         if port.name in shapes or (port in required and port.name not in feeds):
-            array = feeds[port.name] = _make_up(port, shapes.get(port.name), sizes, random)
-            print(f"made up {port.name}: {TensorType.of(array)}", file=sys.stderr)
+            array = feeds[port.name] = _make_up(port, complete.get(port.name), random)
+            print(f"made up {printable(port.name)}: {TensorType.of(array)}", file=sys.stderr)
     return feeds
 
 
@@ -96,36 +96,12 @@ def _read_arrays(path: str) -> Array | dict[str, Array]:
         ) from None
 
 
-def _named_sizes(ports: Iterable[Port], shapes: Mapping[str, Shape]) -> dict[str, int]:
-    """What the shapes that the user gave say about dimensions that other inputs may share."""
-    sizes = {}
-    for port in ports:
-        if port.name in shapes and isinstance(port.type, TensorType):
-            for dim, size in zip(port.type.shape or (), shapes[port.name]):
-                if not isinstance(dim, int) and str(dim) != "?":
-                    sizes[str(dim)] = size
-    return sizes
-
-
-def _size(dim: Dim, sizes: Mapping[str, int]) -> int:
-    """Exporters name the length of a decoder's mask as a sum: "past + sequence"."""
-    if isinstance(dim, int):
-        return dim
-    terms = [term.strip() for term in str(dim).split("+")]
-    total = sum(int(term) if term.isdecimal() else sizes.get(term, 1) for term in terms)
-    return sizes.get(str(dim), total)
-
-
-def _make_up(
-    port: Port, shape: Shape | None, sizes: Mapping[str, int], random: np.random.Generator
-) -> Array:
+def _make_up(port: Port, shape: Shape | None, random: np.random.Generator) -> Array:
     kind = port.type
     if not isinstance(kind, TensorType):
         raise InputError(f"input {port.name!r} is not a tensor, so it can be fed only from Python")
     if shape is None:
-        if kind.shape is None:
-            raise InputError(f"input {port.name!r} has no declared shape; give one with --shape")
-        shape = tuple(_size(dim, sizes) for dim in kind.shape)
+        raise InputError(f"input {port.name!r} has no declared shape; give one with --shape")
     dtype = np.dtype(np.float32) if kind.dtype is None else kind.dtype
     try:
         return np.array(_plausible(port.name.lower(), dtype, shape, random), dtype)

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import argparse
 from collections import Counter
+from typing import Any
 
 from pyonnx import formats
-from pyonnx.cli.options import Commands, add_command, add_shape_option
+from pyonnx.cli.console import add_json_option, progress_bar, show
+from pyonnx.cli.keys import add_key_options
+from pyonnx.cli.options import Commands, add_command, add_shape_option, check_outputs
 from pyonnx.ir import Model
 from pyonnx.passes.report import Report
 from pyonnx.tools.optimize import optimize_in_place
+from pyonnx.tools.text import table
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
@@ -29,19 +33,28 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser.add_argument(
         "--explain", action="store_true", help="list what fused, and why near matches didn't"
     )
+    add_key_options(parser)
+    add_json_option(parser)
     return parser
 
 
 def run(args: argparse.Namespace) -> int:
-    model = formats.read_model(args.model)
-    before = _count_operators(model)
+    check_outputs([args.output], [args.key_file])
     report = Report()
-    optimize_in_place(model, dict(args.shape), report)
-    if args.output is not None:
-        formats.save(model, args.output)
-    print(_table(before, _count_operators(model)))
+    with progress_bar("optimising"):
+        model = formats.read_model(args.model, key=args.key)
+        before = _count_operators(model)
+        optimize_in_place(model, dict(args.shape), report)
+        if args.output is not None:
+            formats.save(model, args.output, args.key)
+    after = _count_operators(model)
+    data: dict[str, Any] = {"before": before, "after": after}
+    text = _table(before, after)
     if args.explain:
-        print(f"\n{report}")
+        refused = [dict(zip(("rule", "node", "reason"), entry)) for entry in report.refused]
+        data |= {"fused": report.fused, "refused": refused}
+        text += f"\n\n{report}"
+    show(args, data, text)
     return 0
 
 
@@ -55,5 +68,4 @@ def _table(before: Counter[str], after: Counter[str]) -> str:
         *((op, before[op], after[op]) for op in sorted(before | after)),
         ("total", before.total(), after.total()),
     ]
-    width = max(len(row[0]) for row in rows)
-    return "\n".join(f"{op:{width}}  {old:>7}  {new:>7}" for op, old, new in rows)
+    return table(rows, right=(1, 2))

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
+from collections.abc import Iterable
 from typing import TypeAlias
 
+from pyonnx.cli.console import progress_bar
+from pyonnx.cli.keys import add_key_options
+from pyonnx.errors import InputError
 from pyonnx.session import InferenceSession
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -57,9 +62,24 @@ def add_session_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME[,NAME]",
         help="passes, kernels or fast algorithms to leave out",
     )
+    add_key_options(parser)
 
 
 def open_session(args: argparse.Namespace) -> InferenceSession:
-    return InferenceSession(
-        args.model, threads=args.threads, optimize=args.optimize, disable=args.disable
-    )
+    with progress_bar("loading"):
+        return InferenceSession(
+            args.model,
+            threads=args.threads,
+            optimize=args.optimize,
+            disable=args.disable,
+            key=args.key,
+        )
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: Iterable[str | None]) -> None:
+    """Refuse to write over a file that the command reads, or twice to one file."""
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for path in filter(None, outputs):
+        if os.path.realpath(path) in taken:
+            raise InputError(f"the command also uses {path} for something else; give a new name")
+        taken.add(os.path.realpath(path))

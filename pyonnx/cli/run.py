@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from pyonnx.cli.console import add_json_option, progress_bar, show
 from pyonnx.cli.feeds import add_feed_options, load_feeds
 from pyonnx.cli.options import Commands, add_command, add_session_options, open_session
 from pyonnx.errors import InputError
 from pyonnx.formats.files import replacing
 from pyonnx.ir import Array, TensorType, dtypes
+from pyonnx.tools.text import printable
 
 _MOST_SHOWN = 10  # Elements; more are summarised.
 
@@ -34,18 +36,33 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         "-o", "--output", metavar="FILE", help="a .npz file for all outputs, or .npy for a lone one"
     )
     add_session_options(parser)
+    add_json_option(parser)
     return parser
 
 
 def run(args: argparse.Namespace) -> int:
     if args.output is not None and not args.output.endswith((".npy", ".npz")):
         raise InputError(f"--output must end in .npy or .npz, but is {args.output!r}")
-    outputs = open_session(args)(**load_feeds(args))
+    session, feeds = open_session(args), load_feeds(args)
+    with progress_bar("running"):
+        outputs = session(**feeds)
     if args.output is not None:
         _save(outputs, args.output)
-    for name, value in outputs.items():
-        print(f"{name}: {_summary(value)}")
+    if args.json:
+        show(args, {"outputs": {name: _in_full(value) for name, value in outputs.items()}}, "")
+    else:
+        for name, value in outputs.items():
+            print(printable(f"{name}: {_summary(value)}"))
     return 0
+
+
+def _in_full(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_in_full, value))
+    if not isinstance(value, np.ndarray):
+        return value
+    dtype = "string" if value.dtype.hasobject else value.dtype.name
+    return {"dtype": dtype, "shape": value.shape, "values": _plain(value).tolist()}
 
 
 def _summary(value: Any) -> str:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 
+from pyonnx.cli.console import add_json_option, progress_bar, show
 from pyonnx.cli.feeds import add_feed_options, load_feeds
+from pyonnx.cli.keys import add_key_options
 from pyonnx.cli.options import Commands, add_command
-from pyonnx.tools.verify import TOLERANCE, verify
+from pyonnx.tools.verify import TOLERANCE, Culprit, verify
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
@@ -26,16 +28,27 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         metavar="X",
         help=f"the error allowed, as a share of an output's largest element (default: {TOLERANCE})",
     )
+    add_key_options(parser)
+    add_json_option(parser)
     return parser
 
 
 def run(args: argparse.Namespace) -> int:
-    culprits = verify(args.model, load_feeds(args), args.tolerance)
+    feeds = load_feeds(args)
+    with progress_bar("comparing"):
+        culprits = verify(args.model, feeds, args.tolerance, args.key)
+    data = {"agree": not culprits, "tolerance": args.tolerance, "culprits": culprits}
+    show(args, data, _text(culprits, args.tolerance))
+    return 1 if culprits else 0
+
+
+def _text(culprits: list[Culprit], tolerance: float) -> str:
     if not culprits:
-        print(f"The optimised and the plain graph agree, within {args.tolerance:g}.")
-        return 0
-    for name, is_pass, difference in culprits:
-        print(f"The {'pass' if is_pass else 'kernel'} {name} changes a result: {difference}.")
+        return f"The optimised and the plain graph agree, within {tolerance:g}."
+    lines = [
+        f"The {'pass' if is_pass else 'kernel'} {name} changes a result: {difference}."
+        for name, is_pass, difference in culprits
+    ]
     names = [culprit.name for culprit in culprits]
-    print(f"They agree with disable={names!r}, or --disable {','.join(names)}")
-    return 1
+    lines.append(f"They agree with disable={names!r}, or --disable {','.join(names)}")
+    return "\n".join(lines)

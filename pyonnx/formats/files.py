@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import re
 import stat
@@ -70,6 +71,12 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
     finally:
         with contextlib.suppress(OSError):
             os.remove(partial)
+
+
+def unused_data_path(path: str) -> str:
+    """A name for the external data of the model at `path` that no other model can be using."""
+    names = (f"{path}.{serial}.data" if serial else f"{path}.data" for serial in itertools.count())
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def identify(contents: Buffer) -> str | None:

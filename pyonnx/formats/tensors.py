@@ -12,7 +12,7 @@ from pyonnx.formats.messages import entries
 from pyonnx.formats.wire import Message
 from pyonnx.ir import Array, DType, dtypes
 
-_EXTERNAL = 1
+EXTERNAL = 1
 _TYPED_FIELDS = {  # All other types are in `int32_data`.
     "float": "float_data",
     "complex64": "float_data",
@@ -42,6 +42,11 @@ def read_tensor(tensor: Message, external: ExternalData) -> Array:
     return array
 
 
+def stored_size(dtype: DType, count: int) -> int:
+    """The bytes that `count` elements take in a file, where narrow ones are packed."""
+    return -(-count * dtypes.element(dtype).bits // 8)
+
+
 def _elements(tensor: Message, dtype: DType, count: int, external: ExternalData) -> Array:
     element = dtypes.element(dtype)
     if element.onnx_name == "string":
@@ -49,9 +54,9 @@ def _elements(tensor: Message, dtype: DType, count: int, external: ExternalData)
         _check_size(tensor, len(strings), count, "strings")
         return np.array(strings, object)
 
-    size = -(-count * element.bits // 8)
+    size = stored_size(dtype, count)
     field = _TYPED_FIELDS.get(element.onnx_name, "int32_data")
-    if tensor.get("data_location") == _EXTERNAL:
+    if tensor.get("data_location") == EXTERNAL:
         data = external.read(entries(tensor.get("external_data", ())), size)
     elif tensor.get("raw_data") or field not in tensor:
         data = tensor.get("raw_data", b"")

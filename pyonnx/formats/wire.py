@@ -20,7 +20,7 @@ Buffer: TypeAlias = bytes | mmap.mmap
 Piece: TypeAlias = bytes | memoryview  # Part of a file that is yet to be written.
 Message: TypeAlias = dict[str, Any]
 
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 _LONGEST_VARINT = 10
 _LONGEST_SHARED = 128  # Bytes. Messages this short recur, and are decoded once.
 _SHORTEST_RUN = 16  # A list of numbers that grows beyond this is decoded in bulk.
@@ -64,13 +64,13 @@ class Schema:
         self.by_number[number] = field
         self.by_tag[number << 3 | _wire_type(field.kind)] = (*field,)
         if field.repeated:  # Numbers may also be packed.
-            self.by_tag[number << 3 | _DELIMITED] = (*field,)
+            self.by_tag[number << 3 | DELIMITED] = (*field,)
 
 
 def _wire_type(kind: Any) -> int:
     if isinstance(kind, np.dtype):
-        return _VARINT if kind.kind != "f" else _FIXED32 if kind.itemsize == 4 else _FIXED64
-    return _VARINT if kind is int else _FIXED32 if kind is float else _DELIMITED
+        return VARINT if kind.kind != "f" else FIXED32 if kind.itemsize == 4 else FIXED64
+    return VARINT if kind is int else FIXED32 if kind is float else DELIMITED
 
 
 def decode(buffer: Buffer, schema: Schema, max_depth: int) -> Message:
@@ -79,6 +79,17 @@ def decode(buffer: Buffer, schema: Schema, max_depth: int) -> Message:
         return _Decoder(buffer).message(0, len(buffer), schema, max_depth)
     except IndexError:
         raise Truncated from None
+
+
+def read_varint(buffer: Buffer | memoryview, start: int) -> tuple[int, int]:
+    """An unsigned 64-bit number, and the position after it."""
+    value = 0
+    for index in range(_LONGEST_VARINT):
+        byte = buffer[start + index]
+        value |= (byte & 127) << 7 * index
+        if byte < 128:
+            return value & 0xFFFF_FFFF_FFFF_FFFF, start + index + 1
+    raise Malformed
 
 
 class _Decoder:
@@ -98,18 +109,18 @@ class _Decoder:
             tag = buffer[position]
             position += 1
             if tag > 127:
-                tag, position = self.varint(position - 1)
+                tag, position = read_varint(buffer, position - 1)
             start, wire_type = position, tag & 7
-            if wire_type in (_DELIMITED, _VARINT):
+            if wire_type in (DELIMITED, VARINT):
                 value = buffer[position]
                 position += 1
                 if value > 127:
-                    value, position = self.varint(start)
-                if wire_type == _DELIMITED:
+                    value, position = read_varint(buffer, start)
+                if wire_type == DELIMITED:
                     start = position
                     position += value
-            elif wire_type in (_FIXED32, _FIXED64):
-                position += 4 if wire_type == _FIXED32 else 8
+            elif wire_type in (FIXED32, FIXED64):
+                position += 4 if wire_type == FIXED32 else 8
             else:
                 raise Malformed
             if position > end:
@@ -126,7 +137,7 @@ class _Decoder:
                 value = self.nested(start, position, kind, depth - 1)
             elif kind is bytes:
                 value = self.view[start:position]
-            elif wire_type == _DELIMITED:
+            elif wire_type == DELIMITED:
                 self.add_numbers(message, name, kind, self.packed(start, position, kind))
                 continue
             elif repeated and len(message.get(name, ())) >= _SHORTEST_RUN:
@@ -155,16 +166,6 @@ class _Decoder:
         if key not in self.shared:
             self.shared[key] = self.message(start, end, schema, depth)
         return self.shared[key]
-
-    def varint(self, start: int) -> tuple[int, int]:
-        """An unsigned 64-bit number, and the position after it."""
-        value = 0
-        for index in range(_LONGEST_VARINT):
-            byte = self.buffer[start + index]
-            value |= (byte & 127) << 7 * index
-            if byte < 128:
-                return value & 0xFFFF_FFFF_FFFF_FFFF, start + index + 1
-        raise Malformed
 
     def packed(self, start: int, end: int, kind: Any) -> Array:
         dtype = _dtype(kind)

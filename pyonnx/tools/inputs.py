@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ from pyonnx.errors import InputError
 from pyonnx.ir import Dim, Model, Port, TensorType
 from pyonnx.ir.symbolic import symbol, unknown
 
+Shape: TypeAlias = tuple[int, ...]
 InputShapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 
 
@@ -29,6 +30,52 @@ def narrow_inputs(model: Model, shapes: InputShapes) -> None:
         assert isinstance(port.type, TensorType)
         model.inputs[positions[name]] = Port(name, _narrowed(port.type, shape, symbol), port.doc)
         value.type = _narrowed(value.tensor, shape, unknown)
+
+
+def type_inputs(model: Model, shapes: InputShapes) -> None:
+    """Narrow the inputs for show, taking dimensions that share a name to be equal."""
+    declared = [port.type for port in model.inputs]
+    narrow_inputs(model, shapes)
+    given: dict[Dim, Dim] = {}
+    for old, port in zip(declared, model.inputs):
+        if isinstance(old, TensorType) and isinstance(port.type, TensorType):
+            given |= {a: b for a, b in zip(old.shape or (), port.type.shape or ()) if a != b}
+    for port, value in zip(model.inputs, model.graph.inputs):
+        kind = port.type
+        if isinstance(kind, TensorType) and kind.shape is not None:
+            entries = zip(kind.shape, shapes.get(port.name, [None] * kind.rank))
+            sizes = (given.get(size, size) if entry is None else size for size, entry in entries)
+            value.type = kind.with_shape(*sizes)
+
+
+def complete_shapes(ports: Sequence[Port], given: Mapping[str, Shape]) -> dict[str, Shape]:
+    """A shape for each tensor of known rank. A free size follows those given, or else is 1."""
+    sizes = _named_sizes(ports, given)
+    return {
+        port.name: tuple(_size(dim, sizes) for dim in port.type.shape)
+        for port in ports
+        if isinstance(port.type, TensorType) and port.type.shape is not None
+    } | dict(given)
+
+
+def _named_sizes(ports: Iterable[Port], shapes: Mapping[str, Shape]) -> dict[str, int]:
+    """What the shapes that the user gave say about dimensions that other inputs may share."""
+    sizes = {}
+    for port in ports:
+        if port.name in shapes and isinstance(port.type, TensorType):
+            for dim, size in zip(port.type.shape or (), shapes[port.name]):
+                if not isinstance(dim, int) and str(dim) != "?":
+                    sizes[str(dim)] = size
+    return sizes
+
+
+def _size(dim: Dim, sizes: Mapping[str, int]) -> int:
+    """Exporters name the length of a decoder's mask as a sum: "past + sequence"."""
+    if isinstance(dim, int):
+        return dim
+    terms = [term.strip() for term in str(dim).split("+")]
+    total = sum(int(term) if term.isdecimal() else sizes.get(term, 1) for term in terms)
+    return sizes.get(str(dim), total)
 
 
 def _check_shape(port: Port, shape: Sequence[int | str | None]) -> None:

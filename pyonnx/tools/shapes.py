@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from pyonnx.formats import ModelSource, read_model
-from pyonnx.ir import Dim, Model, Node, OptionalType, SequenceType, TensorType, Type
+from pyonnx.ir import Node, OptionalType, SequenceType, TensorType, Type
 from pyonnx.ir.symbolic import Expr
 from pyonnx.passes.upgrade import upgrade
 from pyonnx.shapes import infer_graph
-from pyonnx.tools.inputs import InputShapes, narrow_inputs
+from pyonnx.tools.inputs import InputShapes, type_inputs
 
 
 def infer_shapes(model: ModelSource, input_shapes: InputShapes | None = None) -> dict[str, Type]:
@@ -25,7 +25,7 @@ def infer_shapes(model: ModelSource, input_shapes: InputShapes | None = None) ->
         ModelError: If a node of the main graph can't work on the shapes that reach it.
     """
     loaded = read_model(model, keep_unread=True)
-    _type_inputs(loaded, {} if input_shapes is None else input_shapes)
+    type_inputs(loaded, {} if input_shapes is None else input_shapes)
     graph = loaded.graph
     # The upgrade replaces values, so each name follows its value through a reader of its own.
     named = {value.name: value for value in graph.values() if value.name}
@@ -35,21 +35,6 @@ def infer_shapes(model: ModelSource, input_shapes: InputShapes | None = None) ->
     upgrade(loaded)
     infer_graph(graph, strict=True)
     return {name: _public(value.type) for name, value in zip(named, graph.outputs)}
-
-
-def _type_inputs(model: Model, shapes: InputShapes) -> None:
-    declared = [port.type for port in model.inputs]
-    narrow_inputs(model, shapes)
-    given: dict[Dim, Dim] = {}
-    for old, port in zip(declared, model.inputs):
-        if isinstance(old, TensorType) and isinstance(port.type, TensorType):
-            given |= {a: b for a, b in zip(old.shape or (), port.type.shape or ()) if a != b}
-    for port, value in zip(model.inputs, model.graph.inputs):
-        kind = port.type
-        if isinstance(kind, TensorType) and kind.shape is not None:
-            entries = zip(kind.shape, shapes.get(port.name, [None] * kind.rank))
-            sizes = (given.get(size, size) if entry is None else size for size, entry in entries)
-            value.type = kind.with_shape(*sizes)
 
 
 class _Size(Expr):

@@ -37,11 +37,13 @@ def verify(
     model: str | os.PathLike[str] | bytes,
     feeds: Mapping[str, Any],
     tolerance: float = TOLERANCE,
+    key: bytes | None = None,
 ) -> list[Culprit]:
     """What has to be disabled for no output to move by over `tolerance` of its largest element."""
     if not tolerance >= 0:
         raise InputError(f"the tolerance must be zero or more, not {tolerance}")
-    open_session = functools.partial(InferenceSession, _seeded(model))
+    seeded = _seeded(model, key)
+    open_session = functools.partial(InferenceSession, seeded, key=key if seeded is model else None)
     passes, algorithms = pass_names(), algorithm_names()
     plain = open_session(optimize="none", disable=algorithms)
     names = [port.name for port in plain.get_outputs()]
@@ -54,8 +56,7 @@ def verify(
             actual = open_session(disable=disabled).run(None, feeds)
         except Error as error:
             return f"the run fails: {error}"
-        faults = (_difference(a, b, tolerance) for a, b in zip(actual, expected))
-        return next((f"output {n!r} {fault}" for n, fault in zip(names, faults) if fault), "")
+        return first_difference(names, actual, expected, tolerance)
 
     suspects, culprits = [*passes, *algorithms], list[Culprit]()
 
@@ -70,9 +71,9 @@ def verify(
     return culprits
 
 
-def _seeded(source: str | os.PathLike[str] | bytes) -> formats.ModelSource:
+def _seeded(source: str | os.PathLike[str] | bytes, key: bytes | None) -> formats.ModelSource:
     """The model with a seed for each random node that has none, so that runs can be compared."""
-    model = formats.read_model(source)
+    model = formats.read_model(source, key=key)
     unseeded = [
         node
         for graph in model.graph.walk()
@@ -85,6 +86,14 @@ def _seeded(source: str | os.PathLike[str] | bytes) -> formats.ModelSource:
     for seed, node in enumerate(unseeded):
         node.attrs["seed"] = seed if node.op == "Dropout" else float(seed)
     return formats.to_proto(model, model.opsets) if unseeded else source
+
+
+def first_difference(
+    names: list[str], actual: list[Any], expected: list[Any], tolerance: float = TOLERANCE
+) -> str:
+    """How the first output that differs between two runs does so, or "" if they agree."""
+    faults = (_difference(a, b, tolerance) for a, b in zip(actual, expected))
+    return next((f"output {name!r} {fault}" for name, fault in zip(names, faults) if fault), "")
 
 
 def _difference(actual: Any, expected: Any, tolerance: float) -> str:

@@ -33,7 +33,7 @@ def wrong_transpose(monkeypatch):
         node.attrs["perm"] = (0, 1)
         return right(node, target)
 
-    monkeypatch.setitem(LOWERINGS, "Transpose", wrong)
+    monkeypatch.setitem(LOWERINGS, "Transpose", [wrong])
 
 
 def test_a_sound_model_has_no_culprit():

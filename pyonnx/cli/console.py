@@ -1,0 +1,98 @@
+"""What commands print: results on stdout, and messages and progress on stderr."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import itertools
+import json
+import math
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from pyonnx.formats.encryption import Progress, ignore_progress
+from pyonnx.tools.text import printable
+
+_CLEAR_LINE = "\r\x1b[K"
+_BAR_WIDTH = 24
+_QUIET_SECONDS, _REDRAW_SECONDS = 0.5, 0.2
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    """The option that `show` reads."""
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+
+
+def show(args: argparse.Namespace, data: Any, text: str) -> None:
+    """A command's result, in the form that was asked for."""
+    if args.json:
+        print(json.dumps(_for_json(data), indent=2))
+    else:
+        print("\n".join(map(printable, text.split("\n"))))
+
+
+def _for_json(data: Any) -> Any:
+    """Named tuples become objects. What JSON has no number for, such as NaN, becomes a string."""
+    if hasattr(data, "_asdict"):
+        data = data._asdict()
+    if isinstance(data, dict):
+        return {key: _for_json(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return list(map(_for_json, data))
+    is_number = isinstance(data, int) or (isinstance(data, float) and math.isfinite(data))
+    return data if data is None or is_number else str(data)
+
+
+def report(severity: str, message: object) -> None:
+    line = printable(" ".join(str(message).split()))
+    print(f"{_CLEAR_LINE if _is_terminal() else ''}pyonnx: {severity}: {line}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    """A bar that a terminal shows once the work has taken a while, and that leaves no trace.
+
+    Until it is told how much is done, the bar only shows that the work goes on.
+    """
+    if not _is_terminal():
+        yield ignore_progress
+        return
+    bar = _Bar(label)
+    bar.start()
+    try:
+        yield bar.advance
+    finally:
+        bar.finished.set()
+        bar.join()
+
+
+def _is_terminal() -> bool:
+    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
+class _Bar(threading.Thread):
+    def __init__(self, label: str) -> None:
+        super().__init__(daemon=True)
+        self.finished = threading.Event()
+        self._label = label
+        self._share: float | None = None
+
+    def advance(self, done: float, total: float) -> None:
+        self._share = min(done / total, 1.0)
+
+    def run(self) -> None:
+        if self.finished.wait(_QUIET_SECONDS):
+            return
+        for tick in itertools.count():
+            print(f"{_CLEAR_LINE}{self._label} {self._draw(tick)}", end="", file=sys.stderr)
+            if self.finished.wait(_REDRAW_SECONDS):
+                break
+        print(_CLEAR_LINE, end="", file=sys.stderr)
+
+    def _draw(self, tick: int) -> str:
+        if self._share is None:
+            return f"[{' ' * (tick % (_BAR_WIDTH - 2)) + '###':{_BAR_WIDTH}}]"
+        return f"[{'#' * round(self._share * _BAR_WIDTH):{_BAR_WIDTH}}] {self._share:.0%}"

@@ -1,0 +1,38 @@
+"""From plain files to encrypted ones and back. Each is written whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+from pyonnx.formats import read_model, repacking
+from pyonnx.formats.encryption import Progress, chunks, decrypt, ignore_progress, write_encrypted
+from pyonnx.formats.files import ExternalData, read_file, replacing, unused_data_path
+from pyonnx.formats.wire import Piece
+
+
+def encrypt_file(
+    source: str, target: str, key: bytes, progress: Progress = ignore_progress
+) -> None:
+    """The target holds the source's external data too."""
+    read_model(source)  # A fault is better found now than after the plain file has been deleted.
+    pieces = repacking.embed(read_file(source, mmap=True), ExternalData(source, mmap=True))
+    with replacing(target) as file:
+        write_encrypted(pieces, file, key, progress)
+
+
+def decrypt_file(
+    source: str, target: str, key: bytes, progress: Progress = ignore_progress
+) -> list[str]:
+    """The paths written: the target and, above protobuf's limit, a file of external data."""
+    plain = decrypt(read_file(source, mmap=True), key, source, progress)
+    paths = [target]
+    pieces: list[Piece] = [memoryview(plain)]
+    with contextlib.ExitStack() as files:  # The data is in place before the model that needs it.
+        model_file = files.enter_context(replacing(target))
+        if len(plain) > repacking.MAX_EMBEDDED_BYTES:
+            paths.append(unused_data_path(target))
+            data_file = files.enter_context(replacing(paths[1]))
+            pieces = repacking.extract(plain, data_file, os.path.basename(paths[1]))
+        model_file.writelines(chunks(pieces, progress))
+    return paths
