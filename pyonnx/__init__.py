@@ -9,6 +9,7 @@ from pyonnx.errors import (
     UnsupportedError,
 )
 from pyonnx.ir import TensorType
+from pyonnx.ops.custom import operator
 from pyonnx.session import InferenceSession
 from pyonnx.tools.optimize import optimize
 from pyonnx.tools.shapes import infer_shapes
@@ -23,6 +24,7 @@ __all__ = [
     "TensorType",
     "UnsupportedError",
     "infer_shapes",
+    "operator",
     "optimize",
 ]
 __version__ = "0.1.0"

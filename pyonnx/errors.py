@@ -23,3 +23,15 @@ class InputError(Error, ValueError):
 
 class OutOfMemoryError(Error, MemoryError):
     """A tensor is larger than the memory that can be had."""
+
+
+class NotAModelError(ModelError):
+    """The file can't even be decoded as ONNX."""
+
+
+class NodeError(InputError):
+    """The feeds were accepted, but a node can't compute on the values that reached it."""
+
+
+class CancelledError(Error):
+    """The run was asked to stop."""

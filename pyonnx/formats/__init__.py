@@ -6,13 +6,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from pyonnx.formats.keys import Key
-from pyonnx.formats.reader import ModelSource, read_model
+from pyonnx.formats.origin import ModelSource, Origin
+from pyonnx.formats.reader import read_model
 
 if TYPE_CHECKING:
     from pyonnx.formats.saving import save
     from pyonnx.formats.writer import to_proto
 
-__all__ = ["Key", "ModelSource", "read_model", "save", "to_proto"]
+__all__ = ["Key", "ModelSource", "Origin", "read_model", "save", "to_proto"]
 
 _WRITERS = {"save": "saving", "to_proto": "writer"}
 

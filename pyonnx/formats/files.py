@@ -7,9 +7,9 @@ import itertools
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from mmap import ACCESS_READ
-from typing import IO
+from typing import IO, NamedTuple
 
 from pyonnx.errors import FileError, ModelError
 from pyonnx.formats.wire import Buffer
@@ -52,6 +52,25 @@ def read_file(path: str, mmap: bool) -> Buffer:
         raise FileError(f"{path} is a directory; give the path of a file in it") from None
     except (OSError, ValueError) as error:
         raise FileError(f"can't read {path}: {getattr(error, 'strerror', error)}") from None
+
+
+class Stamp(NamedTuple):
+    """A file as it once was."""
+
+    path: str
+    version: tuple[int, ...]
+
+    @staticmethod
+    def of(path: str) -> Stamp:
+        status = os.stat(path)
+        version = status.st_ino, status.st_size, status.st_mtime_ns
+        return Stamp(os.path.join("" if os.path.isabs(path) else os.getcwd(), path), version)
+
+    def read(self, mmap: bool) -> Buffer:
+        contents = read_file(self.path, mmap)
+        if Stamp.of(self.path) != self:
+            raise FileError(f"{self.path} has changed since it was opened; load the model again")
+        return contents
 
 
 @contextlib.contextmanager
@@ -100,10 +119,18 @@ def looks_random(contents: Buffer) -> bool:
 class ExternalData:
     """The files beside a model that hold its tensors. None outside its folder is ever opened."""
 
-    def __init__(self, model_path: str | None, mmap: bool) -> None:
+    def __init__(
+        self,
+        model_path: str | None,
+        mmap: bool,
+        carried: Mapping[str, Buffer] | None = None,
+        opened: dict[str, Stamp] | None = None,
+    ) -> None:
+        """By location: `carried` contents stand for files, and those read are added to `opened`."""
         self._model_path = model_path
         self._mmap = mmap
-        self._files: dict[str, Buffer] = {}
+        self._files = dict(carried or {})
+        self._opened = {} if opened is None else opened
 
     def read(self, where: dict[str, str], size: int) -> memoryview:
         """The bytes that a tensor's `external_data` points to; `size` is their expected number."""
@@ -128,7 +155,8 @@ class ExternalData:
         path = self._resolve(location)
         if not os.path.isfile(path):
             raise FileError(f"its data file {path} is missing; keep it with the model")
-        contents = read_file(path, self._mmap and len(self._files) < _MOST_MAPS)
+        stamp = self._opened.setdefault(location, Stamp.of(path))
+        contents = stamp.read(self._mmap and len(self._files) < _MOST_MAPS)
         for sign, advice in ((_LFS_POINTER, _LFS_ADVICE), (_WEB_PAGE, _WEB_ADVICE)):
             if re.match(sign, contents[:1024]):
                 raise ModelError(f"its data file {location} is {advice}")

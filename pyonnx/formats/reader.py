@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-import os
-from typing import IO, TYPE_CHECKING, TypeAlias
+from collections.abc import Collection
 
-from pyonnx.errors import Error, FileError, InputError, ModelError
+from pyonnx.errors import Error, InputError, ModelError, NotAModelError
 from pyonnx.formats import messages, wire
 from pyonnx.formats.attributes import read_type
 from pyonnx.formats.encryption import decrypt
-from pyonnx.formats.files import ExternalData, identify, looks_random, read_file
+from pyonnx.formats.files import ExternalData, identify, looks_random
 from pyonnx.formats.functions import MAX_NESTING, too_deep
 from pyonnx.formats.graphs import GraphReader
 from pyonnx.formats.keys import Key, read_key
-from pyonnx.formats.wire import Buffer, Message
+from pyonnx.formats.origin import ModelSource, Origin
+from pyonnx.formats.wire import Message
 from pyonnx.ir import Array, Model, Port, TensorType, Value
 from pyonnx.ir.symbolic import unknown
-
-if TYPE_CHECKING:
-    import onnx
-
-ModelSource: TypeAlias = (
-    "str | os.PathLike[str] | bytes | bytearray | memoryview | IO[bytes] | onnx.ModelProto"
-)
 
 _MAX_MESSAGE_DEPTH = 3 * MAX_NESTING + 16  # A subgraph is in an attribute in a node in a graph.
 _FIRST_BYTE = 0x08  # The tag of `ir_version`.
@@ -30,46 +23,50 @@ _FIRST_IR_WITH_DEFAULTS = 4  # Before it, every initializer had to be listed as 
 
 
 def read_model(
-    source: ModelSource, *, mmap: bool = True, keep_unread: bool = False, key: Key | None = None
+    source: ModelSource | Origin,
+    *,
+    mmap: bool = True,
+    keep_unread: bool = False,
+    key: Key | None = None,
+    not_inlined: Collection[str] = (),
 ) -> Model:
     """The model as its file has it: each node keeps its opset, and may be of any operator.
 
     Weights are read-only views of the bytes given or, with `mmap`, of the files themselves, which
     must then not be written to while the model is in use. With `keep_unread`, the values that
     no node of the main graph reads become further outputs, instead of being dropped. With a `key`,
-    the source is an encrypted file, and is decrypted into memory.
+    the source is an encrypted file, and is decrypted into memory. Calls of the functions that
+    `not_inlined` names, with their domains, stay nodes.
     """
-    path = _path_of(source)
+    origin = source if isinstance(source, Origin) else Origin(source)
     try:
-        message = _decode(source, path, mmap, None if key is None else read_key(key))
+        message = _decode(origin, mmap, None if key is None else read_key(key))
     except wire.TooDeep:
         raise too_deep() from None
     if keep_unread:
         _add_unread_outputs(message["graph"])
+    message["functions"] = [
+        function
+        for function in message.get("functions", ())
+        if f"{messages.domain_of(function)}.{function.get('name')}".lstrip(".") not in not_inlined
+    ]
     try:
-        return _model(message, ExternalData(path, mmap))
+        return _model(message, origin.external_data(mmap))
     except Error as error:
-        raise type(error)(f"{path}: {error}" if path else str(error)) from None
+        raise type(error)(f"{origin.path}: {error}" if origin.path else str(error)) from None
 
 
-def _path_of(source: ModelSource) -> str | None:
-    if isinstance(source, str | os.PathLike):
-        return os.fsdecode(source)
-    name = getattr(source, "name", None)  # An open file's leads to its external data.
-    return name if isinstance(name, str) and os.path.isfile(name) else None
-
-
-def _decode(source: ModelSource, path: str | None, mmap: bool, key: bytes | None) -> Message:
-    if type(source).__name__ == "ModelProto":
+def _decode(origin: Origin, mmap: bool, key: bytes | None) -> Message:
+    if origin.proto is not None:
         if key is not None:
             raise InputError("a ModelProto is not encrypted; open it without a key")
-        message = wire.from_proto(source, messages.MODEL, _MAX_MESSAGE_DEPTH)
+        message = wire.from_proto(origin.proto, messages.MODEL, _MAX_MESSAGE_DEPTH)
         if "graph" not in message:
             raise ModelError("the ModelProto has no graph")
         return message
 
-    contents = _contents(source, mmap)
-    subject = path or "the model's data"
+    contents = origin.contents(mmap)
+    subject = origin.path or "the model's data"
     if not len(contents):
         raise ModelError(f"{subject} is empty (0 bytes); copy or download it again")
     if key is not None:
@@ -90,23 +87,7 @@ def _decode(source: ModelSource, path: str | None, mmap: bool, key: bytes | None
             "is not an ONNX model, but may be an encrypted one; "
             "if so, give its key (key=, --key-file or --key-env)"
         )
-    raise ModelError(f"{subject} {fault}")
-
-
-def _contents(source: ModelSource, mmap: bool) -> Buffer:
-    if isinstance(source, str | os.PathLike):
-        return read_file(os.fsdecode(source), mmap)
-    if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source)  # Copies only what the caller could still change.
-    try:
-        if hasattr(source, "read") and isinstance(source.read(0), bytes):
-            return source.read()
-    except (OSError, ValueError) as error:
-        raise FileError(f"can't read the model's file: {error}") from None
-    raise InputError(
-        "a model must be a path, bytes, a file opened in binary mode or an onnx.ModelProto, "
-        f"not {type(source).__name__}"
-    )
+    raise NotAModelError(f"{subject} {fault}")
 
 
 def _add_unread_outputs(graph: Message) -> None:

@@ -4,7 +4,7 @@ from numpy import generic
 
 cimport numpy as cnp
 
-from pyonnx.kernels._tensor cimport MAX_RANK, OPAQUE, Tensor, item_size
+from pyonnx.kernels._tensor cimport INT64, MAX_RANK, OPAQUE, Tensor, item_size
 
 cnp.import_array()
 
@@ -20,6 +20,8 @@ cdef int dtype_code(int numpy_type) noexcept:
     for code in range(14):
         if NUMPY_TYPES[code] == numpy_type:
             return code
+    if numpy_type == cnp.NPY_LONGLONG:  # Equal to int64, and what the buffer format "q" gives.
+        return INT64
     return OPAQUE
 
 

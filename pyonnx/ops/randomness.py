@@ -16,9 +16,19 @@ from pyonnx.ops.operands import scalar
 from pyonnx.ops.registry import operator
 from pyonnx.ops.softmax import softmax
 
+_process_seeds: np.random.SeedSequence | None = None
+
+
+def set_seed(seed: int) -> None:
+    """Make the numbers that nodes without a `seed` draw from now on repeatable."""
+    global _process_seeds
+    _process_seeds = np.random.SeedSequence(seed % 2**64)
+
 
 def _generator(seed: float | None) -> np.random.Generator:
-    return np.random.default_rng(None if seed is None else int(np.float64(seed).view(np.uint64)))
+    if seed is not None:
+        return np.random.default_rng(int(np.float64(seed).view(np.uint64)))
+    return np.random.default_rng(_process_seeds.spawn(1)[0] if _process_seeds else None)
 
 
 def _drawn_as(dtype: DType) -> Any:

@@ -5,11 +5,14 @@ This is also where nodes are checked against their operators: what passes here c
 
 from __future__ import annotations
 
+import contextlib
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
 
 from pyonnx.errors import ModelError, UnsupportedError
 from pyonnx.ir import Graph, Model, Node, Value
+from pyonnx.ops.custom import CUSTOM, CustomCall, CustomOperator
 from pyonnx.ops.registry import NEWEST_OPSETS, OPERATORS, Form
 
 NEWEST_IR_VERSION = 14
@@ -27,6 +30,22 @@ def upgrade(model: Model, keep: Collection[str] = ()) -> None:
     _warn_if_newer(model, used)
     for graph in reversed(graphs):  # Subgraphs first, as an expansion may move or copy them.
         _upgrade_graph(graph, keep)
+
+
+def bind_custom_operators(graph: Graph, operators: Mapping[str, CustomOperator[..., Any]]) -> None:
+    """Call it before `upgrade`, so that it meets just the nodes that the file has."""
+    for scope in graph.walk() if operators else ():
+        for node in scope.nodes:
+            if (declared := operators.get(node.op)) is not None:
+                form = Form(declared.function)
+                with _blaming(node):
+                    if node.subgraphs:
+                        raise NotImplementedError("a custom operator can't take a subgraph")
+                    _fit_inputs(node, form)
+                    _fit_attributes(node, form)
+                rule = Form(declared.rule) if declared.rule else None
+                node.attrs = {"call": CustomCall(node.op, form, rule, node.attrs)}
+                node.op, node.opset = CUSTOM, None
 
 
 def _refuse_unsupported(used: Iterable[tuple[str, int | None]]) -> None:
@@ -71,19 +90,25 @@ def _upgrade_graph(graph: Graph, keep: Collection[str]) -> None:
         if operator.composite and node.domain in keep:
             continue
         expansion = operator.expansion(node.opset)
-        try:
+        with _blaming(node):
             _fit_inputs(node, expansion or operator.form)
             _fit_attributes(node, expansion or operator.form)
             if expansion is not None:
                 _expand(node, expansion)
                 expanded = True
-        except NotImplementedError as error:
-            raise UnsupportedError(f"{node.describe()} is not supported: {error}") from error
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise ModelError(f"{node.describe()} is invalid: {error}") from error
         node.opset = None
     if expanded:
         graph.tidy()
+
+
+@contextlib.contextmanager
+def _blaming(node: Node) -> Iterator[None]:
+    try:
+        yield
+    except NotImplementedError as error:
+        raise UnsupportedError(f"{node.describe()} is not supported: {error}") from error
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ModelError(f"{node.describe()} is invalid: {error}") from error
 
 
 def _fit_inputs(node: Node, form: Form) -> None:

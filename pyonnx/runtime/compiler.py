@@ -10,6 +10,7 @@ from pyonnx.ir import Array, Graph, Node, Value
 from pyonnx.ir.storage import release_pages
 from pyonnx.kernels._frame import Plan
 from pyonnx.ops import OPERATORS
+from pyonnx.ops.custom import CUSTOM
 from pyonnx.runtime.lowering import Target, lower
 from pyonnx.runtime.lowering.views import VIEWS
 from pyonnx.runtime.program import OMITTED, Instruction, Program
@@ -33,7 +34,7 @@ def compile_graph(graph: Graph, target: Target, *, nested: bool = False) -> Prog
         instructions.append(
             Instruction(
                 name=node.name or node.output.name,
-                op=node.op_type,
+                op=_operator_type(node),
                 label=node.describe(),
                 kernel=f"{type(native.step).__name__} {native.detail}" if native else "numpy",
                 step=native.step if native else None,
@@ -53,6 +54,10 @@ def compile_graph(graph: Graph, target: Target, *, nested: bool = False) -> Prog
     outputs = tuple(map(slots.find, graph.outputs))
     plan = Plan(instructions, slots.constants, slots.count)
     return Program(tuple(instructions), plan, inputs, outputs, tuple(graph.declared_outputs))
+
+
+def _operator_type(node: Node) -> str:
+    return node.attrs["call"].name.rpartition(".")[2] if node.op == CUSTOM else node.op_type
 
 
 def _needed(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pyonnx.errors import Error, InputError, OutOfMemoryError
+from pyonnx.errors import CancelledError, Error, NodeError, OutOfMemoryError
 from pyonnx.ir import TensorType
 from pyonnx.kernels._frame import Frame
 from pyonnx.kernels._pool import Pool
@@ -26,6 +26,7 @@ class Executor:
 
     def run(self, program: Program, inputs: Sequence[Any], wanted: Sequence[int]) -> list[Any]:
         """The outputs with these indices, as values that belong to the caller."""
+        self.stop_if_cancelled()
         frame = Frame(program.plan, self.pool)
         try:
             frame.store(program.inputs, inputs)
@@ -42,6 +43,7 @@ class Executor:
 
     def stand_in(self, program: Program, frame: Frame, index: int) -> None:
         """Deal with the instruction at which `Frame.advance` stopped."""
+        self.stop_if_cancelled()
         instruction = program.instructions[~index if index < 0 else index]
         inputs = load_inputs(instruction, frame)
         try:
@@ -59,10 +61,14 @@ class Executor:
                 f"{_describe(inputs)}; try smaller inputs"
             ) from error
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise InputError(
+            raise NodeError(
                 f"{instruction.label} failed on inputs {_describe(inputs)}: {error}"
             ) from error
         frame.release(instruction.releases)
+
+    def stop_if_cancelled(self) -> None:
+        if self.pool.cancelled:
+            raise CancelledError("the run was cancelled")
 
     def _apply_form(self, instruction: Instruction, inputs: list[Any]) -> list[Any]:
         attrs = instruction.attrs
@@ -91,6 +97,7 @@ class _Body:
         expected = len(program.inputs) - len(self._captured)
         if len(inputs) != expected:
             raise ValueError(f"its subgraph takes {expected} inputs, but gets {len(inputs)}")
+        self._executor.stop_if_cancelled()  # The body may have no steps at all.
         frame = Frame(program.plan, self._executor.pool)
         try:
             frame.store(program.inputs, (*inputs, *self._captured))

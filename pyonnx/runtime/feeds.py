@@ -91,12 +91,12 @@ def _check_tensor(name: str, expected: TensorType, value: Any) -> Array:
 def _as_array(name: str, dtype: DType | None, value: Any) -> Array:
     """Python numbers and lists take the model's dtype; an array is never cast."""
     try:
-        array = np.asarray(value)
+        array = _without_copy(value, dtype)
         if type(value) in (list, tuple, int, float) and dtype is not None and _holds(dtype, array):
             array = np.array(value, dtype)
-    except (TypeError, ValueError, OverflowError) as error:
+    except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"input {name!r} can't be read as an array: {error}") from error
-    if array.dtype.kind in "OSUT" and dtype in (None, object):
+    if array.dtype.kind in "OSUT" and (dtype is None or dtype.hasobject):
         return _as_strings(name, array)
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
@@ -108,6 +108,14 @@ def _as_array(name: str, dtype: DType | None, value: Any) -> Array:
             f"convert it with .astype({dtype.name!r})"
         )
     return array
+
+
+def _without_copy(value: Any, dtype: DType | None) -> Array:
+    """`__array__` comes before DLPack, through which NumPy takes neither strings nor bfloat16."""
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    is_buffer = isinstance(value, bytes) and dtype is not None and not dtype.hasobject
+    return np.asarray(memoryview(value) if is_buffer else value)
 
 
 def _holds(dtype: DType, numbers: Array) -> bool:

@@ -5,16 +5,22 @@ from __future__ import annotations
 import functools
 import math
 import os
+import threading
 from pathlib import Path
 
 from pyonnx.kernels._cpu import OPENMP
+from pyonnx.kernels._pool import Pool
 
 
 class Cores:
-    """Shares the cores between the calls that are running in this process."""
+    """Shares the cores between the calls that are running in this process.
+
+    A call's share changes, from its next step on, whenever another call starts or ends.
+    """
 
     def __init__(self) -> None:
-        self.running: set[object] = set()
+        self._wanted: dict[Pool, int] = {}  # By running call.
+        self._lock = threading.RLock()
         self._team_started = False
         self._team_lost = False
 
@@ -22,14 +28,28 @@ class Cores:
         if wanted == 1 or self._team_lost or not OPENMP:
             return 1
         self._team_started = True
-        if len(self.running) <= 1:
-            return wanted
-        return max(1, min(wanted, default_threads() // len(self.running)))
+        calls = len(self._wanted)
+        return wanted if calls <= 1 else max(1, min(wanted, default_threads() // calls))
+
+    def enter(self, pool: Pool, wanted: int) -> None:
+        with self._lock:
+            self._wanted[pool] = wanted
+            self._divide()
+
+    def leave(self, pool: Pool) -> None:
+        with self._lock:
+            self._wanted.pop(pool, None)
+            if self._wanted:
+                self._divide()
 
     def after_fork(self) -> None:
         """GNU OpenMP would wait forever for the parent's workers, so the child does without."""
         self._team_lost = self._team_started
-        self.running = set()
+        self._wanted, self._lock = {}, threading.RLock()
+
+    def _divide(self) -> None:
+        for pool, wanted in tuple(self._wanted.items()):
+            pool.threads = self.share(wanted)
 
 
 CORES = Cores()

@@ -1,0 +1,1 @@
+from pyonnx.compat.api import *  # noqa: F403

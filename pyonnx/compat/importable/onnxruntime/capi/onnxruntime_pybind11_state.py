@@ -1,0 +1,2 @@
+from pyonnx.compat.api import *  # noqa: F403
+from pyonnx.compat.exceptions import *  # noqa: F403

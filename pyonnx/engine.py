@@ -1,0 +1,189 @@
+"""A model from its file to its runs: joins formats, passes and runtime."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pyonnx.errors import InputError
+from pyonnx.formats import Key, Origin, read_model
+from pyonnx.ir import Model, Port, TensorType, Type
+from pyonnx.metadata import describe_model
+from pyonnx.ops.custom import CustomOperator
+from pyonnx.passes.outputs import freeze_defaults, select_outputs
+from pyonnx.passes.pipeline import run_pipeline
+from pyonnx.passes.precision import Narrowing, Precision
+from pyonnx.passes.upgrade import bind_custom_operators, upgrade
+from pyonnx.runtime import Cancellation, Executor, Program, Target, compile_graph
+from pyonnx.runtime.feeds import FeedChecker
+from pyonnx.runtime.threads import CORES, default_threads
+from pyonnx.shapes import infer_graph
+
+MOST_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A session's options, checked. They suit any machine, and hold no key."""
+
+    threads: int | None
+    level: str
+    disabled: frozenset[str]
+    precision: Precision
+    outputs: Sequence[str] | None
+    operators: Mapping[str, CustomOperator[..., Any]]
+    mmap: bool
+
+
+class Compiled(NamedTuple):
+    program: Program
+    check: FeedChecker
+
+
+class Engine:
+    """What sessions, generation and the onnxruntime interface have in common."""
+
+    def __init__(self, origin: Origin, settings: Settings, key: Key | None) -> None:
+        self.origin, self.settings = origin, settings
+        self.threads = settings.threads or min(default_threads(), MOST_THREADS)
+        self._executors: list[Executor] = []
+        with _collector_paused():
+            model, declared = _read(origin, settings, key)
+            self.inputs = [port for port in model.inputs if port.name not in model.defaults]
+            self.overridable = [port for port in model.inputs if port.name in model.defaults]
+            self.metadata = describe_model(model)
+
+            # An input with a default is nearly always a weight, and worth treating as a constant.
+            # The first feed that overrides one compiles a second program that doesn't.
+            self._overridable_names = frozenset(model.defaults)
+            prepare = functools.partial(_compile, settings, self.threads)
+            if self.overridable:
+                second = _read(origin, settings, key)
+                self._general = _Deferred(functools.partial(prepare, *second))
+                freeze_defaults(model)
+            self._usual = prepare(model, declared)
+            self.outputs = model.outputs if settings.outputs is None else _typed_outputs(model)
+        self.output_names = [port.name for port in self.outputs]
+        self._output_index = {name: i for i, name in enumerate(self.output_names)}
+
+    def run(
+        self,
+        names: Sequence[str] | None,
+        feeds: Mapping[str, Any],
+        cancellation: Cancellation | None = None,
+    ) -> list[Any]:
+        try:
+            executor = self._executors.pop()
+        except IndexError:
+            executor = Executor()
+        try:
+            return self.run_on(executor, names, feeds, cancellation)
+        finally:
+            if executor.pool.recycle():
+                self._executors.append(executor)
+
+    def run_on(
+        self,
+        executor: Executor,
+        names: Sequence[str] | None,
+        feeds: Mapping[str, Any],
+        cancellation: Cancellation | None = None,
+    ) -> list[Any]:
+        """The named outputs, or all of them for None or []."""
+        pool = executor.pool
+        if cancellation is not None:
+            with cancellation.covering(pool):
+                return self.run_on(executor, names, feeds)
+        wanted = self._indices(names) if names else range(len(self.outputs))
+        if not isinstance(feeds, dict | Mapping):
+            raise InputError(
+                f"feeds must be a dict from input names to arrays, not a {type(feeds).__name__}"
+            )
+        program, check = (
+            self._usual if self._overridable_names.isdisjoint(feeds) else self._general()
+        )
+        inputs = check(feeds)
+        try:
+            CORES.enter(pool, self.threads)
+            return executor.run(program, inputs, wanted)
+        finally:
+            CORES.leave(pool)
+
+    def _indices(self, names: Sequence[str]) -> list[int]:
+        if isinstance(names, str | Mapping):
+            raise InputError(
+                f"output_names must be a list of names or None, not a {type(names).__name__}"
+            )
+        if unknown := [name for name in names if name not in self._output_index]:
+            raise InputError(
+                f"the model has no output {', '.join(map(repr, unknown))}; "
+                f"it gives {', '.join(map(repr, self._output_index))}"
+            )
+        return [self._output_index[name] for name in names]
+
+
+class _Deferred:
+    """Compiling changes the graph, so of the threads that need it at once only one may do it."""
+
+    def __init__(self, prepare: Callable[[], Compiled]) -> None:
+        self._prepare = functools.cache(prepare)
+        self._lock = threading.Lock()
+
+    def __call__(self) -> Compiled:
+        with self._lock:
+            return self._prepare()
+
+
+def _read(origin: Origin, settings: Settings, key: Key | None) -> tuple[Model, list[str]]:
+    """The model, and the names of all the inputs that its file declares."""
+    model = read_model(
+        origin,
+        mmap=settings.mmap,
+        keep_unread=settings.outputs is not None,
+        key=key,
+        not_inlined=settings.operators,
+    )
+    declared = [port.name for port in model.inputs]
+    if settings.outputs is not None:
+        select_outputs(model, settings.outputs)
+    return model, declared
+
+
+def _compile(settings: Settings, threads: int, model: Model, declared: list[str]) -> Compiled:
+    narrowing = Narrowing(model.graph, settings.precision)
+    bind_custom_operators(model.graph, settings.operators)
+    upgrade(model)
+    run_pipeline(model, settings.level, settings.disabled)
+    narrowing.apply(model.graph)
+    program = compile_graph(model.graph, Target(settings.disabled, CORES.share(threads)))
+    return Compiled(program, FeedChecker(model.inputs, model.defaults, declared))
+
+
+def _typed_outputs(model: Model) -> list[Port]:
+    """An inner value has no declaration, so it gets the type that is inferred."""
+    infer_graph(model.graph)
+    return [
+        Port(port.name, _bare(value.type)) if port.type == TensorType() else port
+        for port, value in zip(model.outputs, model.graph.outputs)
+    ]
+
+
+def _bare(kind: Type) -> Type:
+    return kind.without_contents() if isinstance(kind, TensorType) else kind
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes many objects and little garbage; scanning them would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
