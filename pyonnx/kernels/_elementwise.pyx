@@ -169,11 +169,11 @@ cdef class Elementwise(Step):
         cdef int i, leader = 0
         for i in range(self.n_inputs):
             x = operand(call, i)
-            if count(x) + (not is_dense(x)) > count(call.inputs[leader]):
+            if count(x) + (not is_dense(x)) > count(operand(call, leader)):
                 leader = i
         if call.escapes:
             return allocate(call, y)
-        like = call.inputs[leader][0]
+        like = operand(call, leader)[0]
         stretch(&like, y)
         for i in range(self.n_inputs):
             x = operand(call, i)
