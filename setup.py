@@ -84,7 +84,7 @@ extensions = [
         [str(source)],
         include_dirs=["csrc", "pyonnx/kernels", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        depends=["csrc/tiles.h"],
+        depends=["csrc/tiles.h", "csrc/dots.h"],
     )
     for source in sorted(Path("pyonnx/kernels").glob("*.pyx"))
     if not only or source.stem in only.split(",")

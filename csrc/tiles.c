@@ -3,6 +3,7 @@
 
 #include "copy.h"
 #include "depthwise.h"
+#include "dot_product.h"
 #include "loops.h"
 #include "normalize.h"
 #include "product.h"
@@ -55,4 +56,5 @@ WITH(TABLE, ISA) = {
     .lstm_cell = lstm_cell,
     .gru_reset = gru_reset,
     .gru_cell = gru_cell,
+    .dots = &dots,
 };

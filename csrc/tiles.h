@@ -170,4 +170,6 @@ typedef struct {
                       int64_t n);
     void (*gru_cell)(float *h, const float *from_input, const float *from_state, int64_t n,
                      bool reset_after);
+
+    const struct Dots *dots; /* See dots.h. */
 } Tiles;

@@ -1,0 +1,183 @@
+/* Bringing the operands of a narrow product into the forms that its tiles read. */
+#pragma once
+#include <float.h>
+
+#include "dot_vector.h"
+#include "dots.h"
+#include "epilogue.h"
+
+/* ---- B ---- */
+
+/* The step that takes each column's largest magnitude to 127. */
+INLINE vec column_scales(const float *strip, int64_t k) {
+    vec peak = splat(0), zeros = splat(0);
+    for (int64_t row = 0; row < k; row++) {
+        vec x = load(strip + row * DOT_STRIP);
+        peak = larger(peak, magnitude(x));
+        zeros += x - x;
+    }
+    return larger(peak / 127, splat(FLT_MIN)) + zeros;
+}
+
+/* The int8 or bfloat16 of a vector of a strip's elements. */
+INLINE ivec narrowed(const DotMatrix *b, const void *strip, int64_t at, DotType type, vec factor) {
+    if (type == DOT_FLOAT32) {
+        vec x = load((const float *)strip + at);
+        return b->bfloat16 ? nearest_bfloat16(x) : nearest_integers(x * factor);
+    }
+    ivec codes = load_lane_bytes((const uint8_t *)strip + at, LANES);
+    return (type == DOT_INT8 ? codes ^ 128 : codes) - 128;
+}
+
+static void pack_dots(const DotMatrix *b, int64_t column, const void *strip, DotType type) {
+    const int parts = b->bfloat16 ? 2 : 4, bits = 32 / parts;
+    for (int64_t j = column; j < MIN(column + DOT_STRIP, b->n); j += LANES) {
+        const int64_t start = j / PANEL * PANEL, width = MIN(PANEL, whole_vectors(b->n - start));
+        int32_t *words = b->panels + start * b->words + j - start;
+        vec factor = splat(1);
+        if (type == DOT_FLOAT32 && !b->bfloat16) {
+            vec scales = column_scales((const float *)strip + j - column, b->k);
+            store_up_to(b->scales + j, scales, b->n - j);
+            factor /= scales;
+        }
+        uvec sums = {0};
+        for (int64_t row = 0; row < b->k; words += width) {
+            uvec word = {0};
+            for (int part = 0; part < parts && row < b->k; part++, row++) {
+                uvec element = (uvec)narrowed(b, strip, row * DOT_STRIP + j - column, type, factor);
+                word |= (element & ((1u << bits) - 1)) << part * bits;
+                sums += element;
+            }
+            store_words(words, (ivec)word);
+        }
+        store_up_to((float *)b->sums + j, (vec)sums, b->n - j);
+    }
+}
+
+/* ---- A, from codes ---- */
+
+enum { VECTOR_BYTES = 4 * LANES };
+
+/* Lays the taps of row i end to end, followed by a vector of zero points. */
+INLINE void gather_codes(uint8_t *row, const DotCodes *a, int64_t i) {
+    const int64_t depth = a->depth;
+    for (int64_t tap = 0; tap < a->taps; tap++, row += depth) {
+        const uint8_t *codes =
+            a->a_rows ? a->a_rows[tap * a->m + i] + a->a_offset : a->a + i * a->a_row;
+        if (depth < VECTOR_BYTES) {
+            memcpy(row, codes, depth);
+            continue;
+        }
+        for (int64_t at = 0; at < depth; at += VECTOR_BYTES) {
+            int64_t from = MIN(at, depth - VECTOR_BYTES);
+            store_words(row + from, load_words(codes + from));
+        }
+    }
+    store_words(row, splat_word((uint8_t)a->zero_point * 0x01010101u));
+}
+
+static void encode_codes(DotRow *rows, void *memory, const DotCodes *a, const DotMatrix *b) {
+    const int64_t k = b->k, row_bytes = dot_row_bytes(k);
+    const int32_t flip = a->type == DOT_INT8 ? 0x80808080 : 0; /* Raises int8 to uint8. */
+    const int16_t zero_point = a->zero_point + (flip & 128);
+    const bool vnni = b->vnni, summed = b->zero_points, unchanged = vnni && !flip && !summed;
+    for (int64_t i = 0; i < a->m; i++) {
+        uint8_t *row = (uint8_t *)memory + i * row_bytes;
+        uint8_t *codes = vnni ? row : row + (row_bytes - 64) / 2; /* Shorts never overtake them. */
+        gather_codes(codes, a, i);
+        ivec sums = {0};
+        for (int64_t at = 0; at < k && !unchanged; at += VECTOR_BYTES) {
+            ivec bytes = load_words(codes + at) ^ flip;
+            shorts even = (shorts)even_unsigned(bytes) - zero_point;
+            shorts odd = (shorts)odd_unsigned(bytes) - zero_point;
+            if (summed) sums = add_pairs(sums, (ivec)(even + odd), splat_word(0x00010001));
+            if (vnni) {
+                store_words(row + at, bytes);
+            } else {
+                store((float *)(row + 2 * at), zip_low((vec)even, (vec)odd));
+                store((float *)(row + 2 * at) + LANES, zip_high((vec)even, (vec)odd));
+            }
+        }
+        uint32_t sum = 0;
+        for (int lane = 0; summed && lane < LANES; lane++) sum += sums[lane];
+        rows[i] = (DotRow){(const int32_t *)row, vnni ? DOT_VNNI_BYTES : DOT_SHORTS, a->scale,
+                           vnni ? zero_point : 0, sum};
+    }
+}
+
+/* ---- A, from floats ---- */
+
+/* Bytes are twice as fast as shorts, but outliers would leave the other elements few codes. So a
+ * row gets them only if its mean magnitude comes to this many steps, and its sums fit int32. */
+#define FEWEST_MEAN_STEPS 8
+#define LONGEST_BYTE_ROW 65536
+
+/* The magnitudes of a row of shorts may add up to twice this before a sum can overflow. */
+#define MOST_TOTAL_STEPS 0x1p23f
+
+typedef struct {
+    float low, high, total; /* The bounds hold zero. The total of the magnitudes shows a NaN. */
+} Spread;
+
+INLINE Spread spread_of(const float *x, int64_t n) {
+    vec low[2] = {0}, high[2] = {0}, total[2] = {0};
+    for (int64_t at = 0; at < n; at += 2 * LANES) {
+        UNROLL for (int j = 0; j < 2; j++) {
+            int64_t from = at + j * LANES;
+            vec v = from < n ? load_up_to(x + from, n - from) : splat(0);
+            low[j] = smaller(v, low[j]), high[j] = larger(v, high[j]), total[j] += magnitude(v);
+        }
+    }
+    return (Spread){fold_lanes(smaller, smaller(low[0], low[1])),
+                    fold_lanes(larger, larger(high[0], high[1])), lane_sum(total[0] + total[1])};
+}
+
+static void widen_bounds(float *bounds, const float *x, int64_t n) {
+    Spread spread = spread_of(x, n);
+    if (spread.total != spread.total) spread.low = spread.high = spread.total;
+    bounds[0] = minimum(splat(bounds[0]), splat(spread.low))[0];
+    bounds[1] = maximum(splat(bounds[1]), splat(spread.high))[0];
+}
+
+INLINE DotRow bytes_of(void *memory, const float *x, int64_t k, float low, float scale) {
+    const float factor = 1 / scale;
+    const int32_t zero_point = nearest_integers(splat(-low * factor))[0];
+    for (int64_t at = 0; at < k; at += LANES) {
+        ivec codes = nearest_integers(load_up_to(x + at, k - at) * factor) + zero_point;
+        store_lane_bytes((uint8_t *)memory + at, codes, LANES);
+    }
+    return (DotRow){memory, DOT_VNNI_BYTES, scale, zero_point, 0};
+}
+
+INLINE DotRow integers_of(void *memory, const float *x, int64_t k, bool vnni) {
+    const Spread spread = spread_of(x, k);
+    const float peak = MAX(spread.high, -spread.low);
+    /* One code is spare, since the zero point and the highest element may both be rounded up. */
+    const float byte_scale = MAX(spread.high / 254 - spread.low / 254, FLT_MIN);
+    const bool finite = peak <= FLT_MAX && spread.total == spread.total;
+    if (vnni && finite && k <= LONGEST_BYTE_ROW && spread.total >= byte_scale * FEWEST_MEAN_STEPS * k)
+        return bytes_of(memory, x, k, spread.low, byte_scale);
+
+    const float unoverflowing = MIN(spread.total / MOST_TOTAL_STEPS, k / MOST_TOTAL_STEPS * peak);
+    const float scale = MAX(MAX(peak / INT16_MAX, unoverflowing), FLT_MIN), factor = 1 / scale;
+    for (int64_t at = 0; at < k; at += LANES) {
+        ivec steps = nearest_integers(load_up_to(x + at, k - at) * factor);
+        store_lane_shorts((uint16_t *)memory + at, cross_fours(steps));
+    }
+    return (DotRow){memory, vnni ? DOT_VNNI_SHORTS : DOT_SHORTS,
+                    finite ? scale : __builtin_nanf(""), 0, 0};
+}
+
+INLINE DotRow bfloat16_of(void *memory, const float *x, int64_t k) {
+    for (int64_t at = 0; at < k; at += LANES)
+        store_lane_shorts((uint16_t *)memory + at, nearest_bfloat16(load_up_to(x + at, k - at)));
+    return (DotRow){memory, DOT_BFLOAT16, 1, 0, 0};
+}
+
+static void encode_floats(DotRow *rows, void *memory, const float *a, int64_t a_row, int64_t m,
+                          const DotMatrix *b) {
+    for (int64_t i = 0; i < m; i++, a += a_row) {
+        void *row = (char *)memory + i * dot_row_bytes(b->k);
+        rows[i] = b->bfloat16 ? bfloat16_of(row, a, b->k) : integers_of(row, a, b->k, b->vnni);
+    }
+}

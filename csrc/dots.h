@@ -1,0 +1,117 @@
+/* Products of narrow operands, summed in 32-bit lanes: the contracts of `Tiles.dots`.
+ *
+ * B is packed once. A task encodes a block of rows of A into scratch memory, and multiplies it by
+ * a range of B's panels. Integer sums are exact: nothing saturates, and int32 wraps around.
+ */
+#pragma once
+#include "tiles.h"
+
+/* The types of the elements that come in and go out, by ONNX's codes. */
+typedef enum { DOT_FLOAT32 = 1, DOT_UINT8 = 2, DOT_INT8 = 3, DOT_INT32 = 6 } DotType;
+
+/* How a row of A is encoded, and so which instruction multiplies it. Every build computes every
+ * format, but only the first is quick unless `has_vnni` or `has_bfloat16` says so. */
+typedef enum {
+    DOT_SHORTS,      /* int16, less the zero point; each four in the order 0 2 1 3. */
+    DOT_VNNI_SHORTS, /* The same, multiplied and added in one instruction. */
+    DOT_VNNI_BYTES,  /* uint8. */
+    DOT_BFLOAT16,
+} DotFormat;
+
+/* Panels of `Tiles.panel` columns, each stored row by row, the last one narrowed to whole vectors.
+ * An element is a 32-bit word of four successive int8 along k, or of two bfloat16; padding is zero.
+ * So a column takes `words` words. The vectors have a value for each column. */
+typedef struct {
+    int64_t k, n, words;
+    bool bfloat16, vnni;        /* Which formats its rows of A are given. */
+    int32_t *panels;
+    int32_t *sums;              /* Of the int8. */
+    const int32_t *zero_points; /* Of the int8; NULL if all are zero. */
+    float *scales;              /* NULL for ones. */
+} DotMatrix;
+
+/* An encoded row of A, which stands for (element - zero_point) * scale. */
+typedef struct {
+    const int32_t *words;
+    DotFormat format;
+    float scale;
+    int32_t zero_point;
+    int32_t sum; /* Of element - zero_point; only set if B has zero points. */
+} DotRow;
+
+/* The scratch memory for one encoded row, in any format. */
+static inline int64_t dot_row_bytes(int64_t k) { return (k + 63) / 64 * 128 + 64; }
+
+/* m rows of 8-bit codes that stand for (code - zero_point) * scale, with k = taps * depth.
+ *
+ * Row i is at `a + i * a_row`. If `a_rows` is set, it is instead the concatenation over the taps
+ * of the `depth` codes at `a_rows[tap * m + i] + a_offset`. Padding should hold the zero point. */
+typedef struct {
+    DotType type;
+    int64_t m, taps, depth;
+    const uint8_t *a;
+    int64_t a_row;
+    const uint8_t **a_rows;
+    int64_t a_offset;
+    int32_t zero_point;
+    float scale;
+} DotCodes;
+
+/* C[m, n] = A[m, k] B[k, n], for n of B's columns from `column`, where a panel starts.
+ *
+ * Row i of C starts `i * c_row` elements from `c`, or `c_offsets[i]` if those are given. Residuals
+ * are laid out like C. They, C and the biases start at `column`. An element goes through these
+ * stages, each of which is left out if its pointer is NULL or its flag is false:
+ *
+ *   sum = Σ (a - zero point) (b - zero point) + integer_bias       an int32 C stops here
+ *   y = sum * (row's scale * column's scale) + epilogue.bias
+ *   y = clamp(round(y), low, high) * step                          if `rounded`
+ *   y += epilogue.residual + (residual_codes - residual_zero_point) * residual_scale
+ *   y = epilogue.activation(y)                                     a float32 C stops here
+ *   code = saturate(round(y * c_factor) + c_zero_point)
+ *
+ * Rounding is to even. `rounded` stands for codes between the product and an addition. */
+typedef struct {
+    int64_t m, column, n;
+    const DotRow *a;
+    const DotMatrix *b;
+    DotType c_type;
+    void *c;
+    int64_t c_row;
+    const int64_t *c_offsets;
+    const int32_t *integer_bias;
+    Epilogue epilogue;
+    bool rounded;
+    float low, high, step;
+    const uint8_t *residual_codes;
+    DotType residual_type;
+    int32_t residual_zero_point;
+    float residual_scale;
+    float c_factor;
+    int32_t c_zero_point;
+} DotProduct;
+
+enum { DOT_STRIP = 64 }; /* Columns that are packed together: whole panels, for every build. */
+
+typedef struct Dots {
+    bool (*has_vnni)(void);
+    bool (*has_bfloat16)(void);
+
+    /* Packs the strip of B that starts at `column`, from k rows of DOT_STRIP elements, and sets its
+     * sums. uint8 is lowered by 128. float32 is rounded to bfloat16, or else to int8 with a scale
+     * for each column, which is NaN if the column is not finite. */
+    void (*pack)(const DotMatrix *b, int64_t column, const void *strip, DotType type);
+
+    /* These encode m rows for a product with B, into m * dot_row_bytes(k) bytes of `memory`. Floats
+     * are rounded to bfloat16, or get a scale for each row, which is NaN if the row is not finite. */
+    void (*encode_codes)(DotRow *rows, void *memory, const DotCodes *a, const DotMatrix *b);
+    void (*encode_floats)(DotRow *rows, void *memory, const float *a, int64_t a_row, int64_t m,
+                          const DotMatrix *b);
+
+    void (*multiply)(const DotProduct *product);
+
+    /* Widens [bounds[0], bounds[1]] to hold x. Both become NaN if an element is. */
+    void (*widen_bounds)(float *bounds, const float *x, int64_t n);
+} Dots;
+
+static inline const Dots *dots_of(const Tiles *tiles) { return tiles->dots; }

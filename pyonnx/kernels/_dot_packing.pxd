@@ -1,0 +1,19 @@
+from libc.stdint cimport int64_t
+
+from pyonnx.kernels._dots cimport DotMatrix
+from pyonnx.kernels._tensor cimport Tensor
+from pyonnx.kernels._tiles cimport Tiles
+
+
+cdef class DotWeights:
+    cdef readonly int64_t groups, k, n
+    cdef readonly object scales
+    cdef DotMatrix first
+    cdef int64_t group_stride
+    cdef object memory, sums, zero_points
+
+    cdef DotMatrix matrix(self, int64_t group) noexcept nogil
+
+
+cdef void pack_strip(const Tiles* tiles, const DotMatrix* b, int64_t column, const Tensor* pieces,
+                     int64_t n_pieces, int64_t group, char* strip) noexcept nogil
