@@ -4,6 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 DEMO_VENV ?= $(VENV)-demo
 BENCH_VENV ?= $(VENV)-bench
+APPLICATIONS_VENV ?= $(VENV)-applications
 
 .PHONY: help demo test test-full lint bench
 
@@ -21,9 +22,10 @@ test: lint
 	PYONNX_WERROR=1 $(VENV)/bin/python setup.py --quiet build_ext --inplace
 	$(VENV)/bin/pytest --quiet -n 2
 
-test-full: test
+test-full: test $(APPLICATIONS_VENV)/installed
 	$(VENV)/bin/python -m benchmarks.corpus
-	$(VENV)/bin/pytest --quiet -m full
+	$(VENV)/bin/pytest --quiet -m full --ignore tests/applications
+	$(APPLICATIONS_VENV)/bin/pytest --quiet -m full tests/applications
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check
@@ -43,6 +45,7 @@ bench: $(BENCH_VENV)/installed
 $(VENV)/installed: GROUP = test
 $(DEMO_VENV)/installed: GROUP = demo
 $(BENCH_VENV)/installed: GROUP = bench
+$(APPLICATIONS_VENV)/installed: GROUP = applications
 
 # The package itself is used from the checkout, so all environments share one build of the kernels.
 %/installed: pyproject.toml

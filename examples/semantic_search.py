@@ -9,14 +9,12 @@ import zlib
 from collections.abc import Callable
 
 import numpy as np
-from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from onnx import TensorProto, helper, numpy_helper
-from tokenizers import Tokenizer
 
 import pyonnx
+from examples.embedder import REPOSITORY, Embedder
 
-REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 QUERY = "What should I cook for dinner tonight?"
 SENTENCES = [
     "The train to Edinburgh leaves from platform four.",
@@ -28,21 +26,6 @@ SENTENCES = [
 ]
 
 Embed = Callable[[list[str]], np.ndarray]
-
-
-def minilm() -> Embed:
-    session = pyonnx.InferenceSession(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_padding()
-
-    def embed(texts: list[str]) -> np.ndarray:
-        encoded = tokenizer.encode_batch(texts)
-        ids = np.array([text.ids for text in encoded])
-        mask = np.array([text.attention_mask for text in encoded])
-        outputs = session(input_ids=ids, attention_mask=mask, token_type_ids=np.zeros_like(ids))
-        return (outputs["last_hidden_state"] * mask[..., None]).sum(axis=1)
-
-    return embed
 
 
 def spelling_model(buckets: int = 4096, width: int = 512) -> Embed:
@@ -72,7 +55,7 @@ def spelling_model(buckets: int = 4096, width: int = 512) -> Embed:
 def main() -> None:
     query = " ".join(sys.argv[1:]) or QUERY
     try:
-        embed = minilm()
+        embed = Embedder().embed
     except (LocalEntryNotFoundError, HfHubHTTPError):
         print(f"{REPOSITORY} can't be downloaded; this machine may be offline.")
         print("Using a small model built here instead, which compares spelling, not meaning.\n")
