@@ -27,7 +27,7 @@ def wrong_silu(monkeypatch):
 @pytest.fixture
 def wrong_transpose(monkeypatch):
     """A kernel that ignores its node's permutation."""
-    right = LOWERINGS["Transpose"]
+    (right,) = LOWERINGS["Transpose"]
 
     def wrong(node, target):
         node.attrs["perm"] = (0, 1)
