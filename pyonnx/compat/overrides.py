@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import external_data_helper, numpy_helper
 
 from pyonnx.compat.options import Overrides
-from pyonnx.errors import InputError, NotAModelError
+from pyonnx.errors import FileError, InputError, NotAModelError
 from pyonnx.formats.files import read_file
 from pyonnx.ir import Array, TensorType, dtypes
 
@@ -27,7 +27,10 @@ def overridden(source: str | bytes, overrides: Overrides) -> onnx.ModelProto:
         if tensor.name in overrides.initializers:
             _replace(tensor, overrides.initializers[tensor.name].numpy())
     if isinstance(source, str):  # Only now, as the files of replaced tensors needn't exist.
-        external_data_helper.load_external_data_for_model(model, os.path.dirname(source))
+        try:
+            external_data_helper.load_external_data_for_model(model, os.path.dirname(source))
+        except (OSError, ValueError, onnx.checker.ValidationError) as error:
+            raise FileError(f"can't read the external data of {source}: {error}") from None
     return model
 
 

@@ -174,6 +174,7 @@ def _load(path_or_bytes: str | bytes, options: SessionOptions) -> session.Infere
         source,
         threads=options.intra_op_num_threads if options.intra_op_num_threads > 0 else None,
         optimize=_LEVELS.get(options.graph_optimization_level, "all"),
+        mmap=False,  # Programs written for onnxruntime may overwrite a file once it is loaded.
     )
     if options.optimized_model_filepath:
         formats.save(optimize(source), options.optimized_model_filepath)

@@ -203,4 +203,4 @@ def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
     if dtype.hasobject or min(shape, default=0) < 0 or (size and not address):
         raise RuntimeError(f"can't bind {dtype}{list(shape)} at address {address}")
     memory = (ctypes.c_char * (size * dtype.itemsize)).from_address(address)
-    return np.frombuffer(memory, dtype).reshape(shape)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)

@@ -74,6 +74,7 @@ def config_entries():
 def from_a_path():
     Path("model.onnx").write_bytes(MODEL)
     session = ort.InferenceSession(Path("model.onnx"), providers=[("CPUExecutionProvider", {})])
+    Path("model.onnx").write_bytes(bytes(len(MODEL)))
     return session._model_path, session.run(output_names=[], input_feed=FEEDS)
 
 
