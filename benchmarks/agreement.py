@@ -26,14 +26,23 @@ def near(actual: Array, expected: Array, share_of_peak: float = 1e-4) -> str | N
 
 def correlated(actual: Array, expected: Array) -> str | None:
     """For quantised models. Without its mean taken off, a constant would score 0.99 on logits."""
-    return _cosine_below(0.98, actual - actual.mean(), expected - expected.mean())
+    return _cosine_below(0.98, centred_cosine(actual, expected))
+
+
+def centred_cosine(actual: Array, expected: Array) -> float:
+    a, b = (x - x.mean(dtype=np.float64) for x in (actual, expected))
+    return 1.0 if np.array_equal(a, b) else _cosine(a, b)
 
 
 def sounds_alike(actual: Array, expected: Array) -> str | None:
     """For a waveform whose phase follows rounding noise: correct engines score about 0.96."""
     if abs(actual.size - expected.size) > 0.05 * expected.size:
         return f"there are {actual.size} samples, not {expected.size}"
-    return _cosine_below(0.93, _mean_spectrum(actual), _mean_spectrum(expected))
+    return _cosine_below(0.93, spectral_cosine(actual, expected))
+
+
+def spectral_cosine(actual: Array, expected: Array) -> float:
+    return _cosine(_mean_spectrum(actual), _mean_spectrum(expected))
 
 
 def _mean_spectrum(waveform: Array, window: int = 1024) -> Array:
@@ -41,8 +50,11 @@ def _mean_spectrum(waveform: Array, window: int = 1024) -> Array:
     return np.abs(np.fft.rfft(frames * np.hanning(window))).mean(axis=0)
 
 
-def _cosine_below(least: float, a: Array, b: Array) -> str | None:
-    cosine = (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum())
+def _cosine(a: Array, b: Array) -> float:
+    return float((a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum()))
+
+
+def _cosine_below(least: float, cosine: float) -> str | None:
     return None if cosine >= least else f"the cosine is {cosine:.3f}, below {least}"
 
 
@@ -72,6 +84,14 @@ def disagreement(actual: Sequence[Any], expected: Sequence[Any], model: str = ""
         if fault := _difference(as_array(got), as_array(wanted), rule):
             return f"output {index}: {fault}"
     return None
+
+
+def likeness(actual: Sequence[Array], expected: Sequence[Array], model: str) -> float:
+    """The least cosine between a run's outputs and the expected ones; NaN if any is not finite."""
+    cosine = spectral_cosine if _RULES.get(model) is sounds_alike else centred_cosine
+    pairs = zip(actual, expected, strict=True)
+    fits = cosine is spectral_cosine or all(a.shape == b.shape for a, b in zip(actual, expected))
+    return float(np.min([cosine(a, b) for a, b in pairs])) if fits else 0.0
 
 
 def _difference(actual: Array, expected: Array, rule: Rule) -> str | None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from benchmarks import corpus, report
 from benchmarks.agreement import disagreement
 from benchmarks.chart import speed_chart
+from benchmarks.engines import ORACLE, Feeds
 from benchmarks.timing import Contestant, EngineError, race
 
 TURN_SECONDS = 0.3
@@ -24,6 +25,10 @@ class Workload:
     model: str
     gflop: float | None = None  # Of the direct algorithms, where products dominate.
     tokens: tuple[int, int] | None = None  # Batch and length, in place of the corpus's inputs.
+
+    def feeds(self) -> Feeds:
+        model = corpus.get(self.model)
+        return model.random_tokens(*self.tokens) if self.tokens else model.inputs()
 
 
 WORKLOADS = {
@@ -53,9 +58,8 @@ class Result:
 
 
 def measure(workload: Workload, engines: list[str], threads: int, rounds: int) -> Result:
-    model = corpus.get(workload.model)
-    feeds = model.random_tokens(*workload.tokens) if workload.tokens else model.inputs()
-    with Contestant("onnxruntime", threads) as oracle:
+    model, feeds = corpus.get(workload.model), workload.feeds()
+    with Contestant(ORACLE, threads) as oracle:
         expected = oracle.load(str(model.path), feeds) if workload.tokens else model.outputs()
 
     result = Result()

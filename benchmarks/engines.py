@@ -1,10 +1,11 @@
-"""The engines under comparison, each at its best in float32, behind one interface.
+"""The engines under comparison, each at its best, behind one interface.
 
 An engine is imported only when it is asked for, so that a process holds just one.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -15,29 +16,34 @@ Feeds: TypeAlias = dict[str, Array]
 Source: TypeAlias = str | bytes  # A model's path, or its contents.
 Run: TypeAlias = Callable[[Feeds], list[Any]]
 
+NARROW_PRECISIONS = ("fp16", "bf16", "int8")
 
-def load_pyonnx(model: Source, threads: int) -> Run:
+
+def load_pyonnx(model: Source, threads: int, precision: str = "fp32") -> Run:
     import pyonnx
 
-    session = pyonnx.InferenceSession(model, threads=threads)
+    session = pyonnx.InferenceSession(model, threads=threads, precision=precision)
     return lambda feeds: session.run(None, feeds)
 
 
-def load_onnxruntime(model: Source, threads: int) -> Run:
+def load_onnxruntime(model: Source, threads: int, exact: bool = False) -> Run:
+    """Unless it is `exact`, its products of 8-bit codes saturate on processors without VNNI."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    if exact:
+        options.add_session_config_entry("session.x64quantprecision", "1")
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     return lambda feeds: session.run(None, feeds)
 
 
-def load_openvino(model: Source, threads: int) -> Run:
+def load_openvino(model: Source, threads: int, precision: str = "f32") -> Run:
     import openvino
 
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",  # It would silently pick bf16.
+        "INFERENCE_PRECISION_HINT": precision,  # Left alone, it would silently pick bf16.
         "INFERENCE_NUM_THREADS": threads,
         "PERFORMANCE_HINT": "LATENCY",
     }
@@ -46,4 +52,14 @@ def load_openvino(model: Source, threads: int) -> Run:
     return lambda feeds: list(request.infer(feeds, share_inputs=True).to_tuple())
 
 
-ENGINES = {"pyonnx": load_pyonnx, "onnxruntime": load_onnxruntime, "openvino": load_openvino}
+ORACLE = "onnxruntime-exact"  # Gives the expected outputs, and is never timed.
+
+# Each name starts with that of its package.
+ENGINES: dict[str, Callable[[Source, int], Run]] = {
+    "pyonnx": load_pyonnx,
+    "onnxruntime": load_onnxruntime,
+    "openvino": load_openvino,
+    **{f"pyonnx-{p}": functools.partial(load_pyonnx, precision=p) for p in NARROW_PRECISIONS},
+    "openvino-bf16": functools.partial(load_openvino, precision="bf16"),
+    ORACLE: functools.partial(load_onnxruntime, exact=True),
+}

@@ -6,6 +6,8 @@ with a pause between, and an engine's time is the lower quartile of its turns' m
 
 from __future__ import annotations
 
+import importlib
+import math
 import multiprocessing
 import resource
 import statistics
@@ -14,6 +16,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,6 +49,10 @@ class Contestant:
 
     def peak_megabytes(self) -> float:
         return self._call(peak_megabytes)
+
+    def model_megabytes(self) -> float:
+        """How much the resident memory grew as the model was loaded, before any run."""
+        return self._call(_model_megabytes)
 
     def _call(self, function: Callable[..., T], *arguments: Any) -> T:
         try:
@@ -87,6 +94,12 @@ def peak_megabytes() -> float:
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+def _resident_megabytes() -> float:
+    if sys.platform != "linux":
+        return math.nan
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
+
+
 def _new_process() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
@@ -94,16 +107,23 @@ def _new_process() -> ProcessPoolExecutor:
 # The rest runs in a contestant's process.
 
 _held: tuple[Run, Feeds]
+_held_megabytes: float
 
 
 def _load(engine: str, model: Source, threads: int, feeds: Feeds) -> list[Any]:
-    global _held
+    global _held, _held_megabytes
     try:
+        importlib.import_module(engine.partition("-")[0])
+        before = _resident_megabytes()
         run = ENGINES[engine](model, threads)
-        _held = run, feeds
+        _held, _held_megabytes = (run, feeds), _resident_megabytes() - before
         return run(feeds)
     except Exception as error:  # The engines' own classes don't all survive pickling.
         raise EngineError(f"{engine} failed: {' '.join(str(error).split())[:200]}") from None
+
+
+def _model_megabytes() -> float:
+    return _held_megabytes
 
 
 def _median_seconds(duration: float) -> float:

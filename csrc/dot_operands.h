@@ -58,20 +58,25 @@ static void pack_dots(const DotMatrix *b, int64_t column, const void *strip, Dot
 
 enum { VECTOR_BYTES = 4 * LANES };
 
+/* Copies n >= run bytes. The last run overlaps the one before it. */
+INLINE void copy_in_runs(uint8_t *y, const uint8_t *x, int64_t n, const int run) {
+    for (int64_t at = 0; at < n; at += run) {
+        const int64_t from = MIN(at, n - run);
+        if (run == VECTOR_BYTES) store_words(y + from, load_words(x + from));
+        else memcpy(y + from, x + from, run);
+    }
+}
+
 /* Lays the taps of row i end to end, followed by a vector of zero points. */
 INLINE void gather_codes(uint8_t *row, const DotCodes *a, int64_t i) {
     const int64_t depth = a->depth;
     for (int64_t tap = 0; tap < a->taps; tap++, row += depth) {
         const uint8_t *codes =
             a->a_rows ? a->a_rows[tap * a->m + i] + a->a_offset : a->a + i * a->a_row;
-        if (depth < VECTOR_BYTES) {
-            memcpy(row, codes, depth);
-            continue;
-        }
-        for (int64_t at = 0; at < depth; at += VECTOR_BYTES) {
-            int64_t from = MIN(at, depth - VECTOR_BYTES);
-            store_words(row + from, load_words(codes + from));
-        }
+        if (depth >= VECTOR_BYTES) copy_in_runs(row, codes, depth, VECTOR_BYTES);
+        else if (depth >= 16) copy_in_runs(row, codes, depth, 16);
+        else if (depth >= 4) copy_in_runs(row, codes, depth, 4);
+        else memcpy(row, codes, depth);
     }
     store_words(row, splat_word((uint8_t)a->zero_point * 0x01010101u));
 }

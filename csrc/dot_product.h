@@ -235,13 +235,3 @@ static void multiply_dots(const DotProduct *restrict p) {
         }
     }
 }
-
-static const Dots dots = {
-    .has_vnni = has_vnni,
-    .has_bfloat16 = has_bfloat16,
-    .pack = pack_dots,
-    .encode_codes = encode_codes,
-    .encode_floats = encode_floats,
-    .multiply = multiply_dots,
-    .widen_bounds = widen_bounds,
-};

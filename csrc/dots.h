@@ -112,6 +112,13 @@ typedef struct Dots {
 
     /* Widens [bounds[0], bounds[1]] to hold x. Both become NaN if an element is. */
     void (*widen_bounds)(float *bounds, const float *x, int64_t n);
+
+    /* Over windows of codes, whose `a_rows` are set and whose `depth` is all the channels.
+     * Depthwise: `weights` is [taps, channels], less its zero points. The product's `b` has just
+     * their sums and scales, its `c_offsets` are set, and its rows are those of `x`.
+     * Largest: MaxPool, with pixel i going to `y + offsets[i]`. */
+    void (*depthwise_codes)(const DotProduct *product, const DotCodes *x, const int32_t *weights);
+    void (*largest_codes)(uint8_t *y, const int64_t *offsets, const DotCodes *x);
 } Dots;
 
 static inline const Dots *dots_of(const Tiles *tiles) { return tiles->dots; }

@@ -55,9 +55,12 @@ typedef float f32;
 typedef double f64;
 typedef uint8_t u8, b8;
 typedef int8_t i8;
+typedef uint16_t u16;
+typedef int16_t i16;
 typedef int32_t i32;
 typedef int64_t i64;
 enum { code_f32 = 1, code_u8 = 2, code_i8 = 3, code_i32 = 6, code_i64 = 7, code_b8 = 9, code_f64 = 11 };
+enum { code_u16 = 4, code_i16 = 5 };
 
 #define COMPARISONS(X, T)                                              \
     X(equal, 2, T, b8, x == z) X(less, 2, T, b8, x < z)                \
@@ -81,12 +84,24 @@ enum { code_f32 = 1, code_u8 = 2, code_i8 = 3, code_i32 = 6, code_i64 = 7, code_
     CASTS(X, T) X(to_int32, 1, T, i32, x > -0x1p31 && x < 0x1p31 ? (i32)x : FAIL) \
     X(to_int64, 1, T, i64, x > -0x1p63 && x < 0x1p63 ? (i64)x : FAIL)
 
+/* Between reals and codes, with the scale in alpha and the zero point in beta. Ties round to even,
+ * and a NaN gets the lowest code. */
+INLINE int32_t nearest_code(float steps, float zero_point, float lowest, float highest) {
+    const float clamped = MIN(MAX(steps, lowest - zero_point), highest - zero_point);
+    return (int32_t)(clamped + 0x1.8p23f - (0x1.8p23f - zero_point));
+}
+#define CODES(X, T, name, lowest, highest)                                        \
+    X(quantize_##name, 1, f32, T, nearest_code(x / alpha, beta, lowest, highest)) \
+    X(dequantize, 1, T, f32, (x - beta) * alpha)
+
 /* On scalars x and z, left to the compiler: name, operands, their type, the result's, result. */
 #define SCALAR_LOOPS(X)                                                                  \
     COMPARISONS(X, f32) COMPARISONS(X, i32) COMPARISONS(X, i64)                          \
     INTEGER_ARITHMETIC(X, i32) INTEGER_ARITHMETIC(X, i64)                                \
     FLOAT_CASTS(X, f32) FLOAT_CASTS(X, f64) INTEGER_CASTS(X, i32) INTEGER_CASTS(X, i64)  \
     INTEGER_CASTS(X, u8) INTEGER_CASTS(X, i8) INTEGER_CASTS(X, b8)                       \
+    CODES(X, u8, uint8, 0, UINT8_MAX) CODES(X, i8, int8, INT8_MIN, INT8_MAX)             \
+    CODES(X, u16, uint16, 0, UINT16_MAX) CODES(X, i16, int16, INT16_MIN, INT16_MAX)      \
     X(and, 2, b8, b8, x & z) X(or, 2, b8, b8, x | z) X(xor, 2, b8, b8, x ^ z)            \
     X(not, 1, b8, b8, !x) X(equal, 2, b8, b8, x == z) X(where, 3, b8, b8, condition ? x : z) \
     X(is_nan, 1, f32, b8, x != x) X(pow, 2, f32, f32, powf(x, z))                        \

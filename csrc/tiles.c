@@ -1,6 +1,7 @@
 /* Compiled once for each instruction set, with -DISA=name, into the table `tiles_name`. */
 #include "tiles.h"
 
+#include "code_windows.h"
 #include "copy.h"
 #include "depthwise.h"
 #include "dot_product.h"
@@ -24,6 +25,18 @@ static double spin_multiply_adds(int64_t rounds) {
     UNROLL for (int i = 1; i < CHAINS; i++) sums[0] += sums[i];
     return lane_sum(sums[0]) > 0 ? 2.0 * LANES * CHAINS * rounds : 0;
 }
+
+static const Dots dots = {
+    .has_vnni = has_vnni,
+    .has_bfloat16 = has_bfloat16,
+    .pack = pack_dots,
+    .encode_codes = encode_codes,
+    .encode_floats = encode_floats,
+    .multiply = multiply_dots,
+    .widen_bounds = widen_bounds,
+    .depthwise_codes = depthwise_codes,
+    .largest_codes = largest_codes,
+};
 
 #define QUOTE(name) #name
 #define TABLE(isa) const Tiles tiles_##isa

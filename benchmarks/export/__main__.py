@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
+import onnx
 
 from benchmarks.agreement import as_array
 from benchmarks.corpus import NAMES, CorpusModel
-from benchmarks.engines import Feeds
+from benchmarks.engines import Feeds, load_onnxruntime
 from benchmarks.export import classical, derived, published, pytorch
 
 RECIPES: dict[str, Callable[[Path], Feeds]] = {
@@ -37,9 +37,9 @@ def build(model: CorpusModel) -> None:
         feeds = original.inputs()
     else:
         feeds = RECIPES[model.name](model.path)
-    session = onnxruntime.InferenceSession(model.path)
-    names = [output.name for output in session.get_outputs()]
-    outputs = dict(zip(names, map(as_array, session.run(None, feeds))))
+    run = load_onnxruntime(str(model.path), threads=0, exact=True)
+    names = [output.name for output in onnx.load(model.path, load_external_data=False).graph.output]
+    outputs = dict(zip(names, map(as_array, run(feeds))))
     np.savez(model.path.with_name("inputs.npz"), **feeds)
     np.savez(model.path.with_name("outputs.npz"), **outputs)
 

@@ -4,9 +4,7 @@ Outputs are channels-last in memory, whatever the input was.
 """
 
 from libc.stdint cimport int64_t
-from libc.string cimport memset
 
-from pyonnx.kernels._copy cimport copy
 from pyonnx.kernels._fused cimport Fused
 from pyonnx.kernels._gemm cimport gemm
 from pyonnx.kernels._im2col cimport Convolution, convolve
@@ -18,11 +16,10 @@ from pyonnx.kernels._step cimport (
     Call,
     Status,
     all_float32,
-    allocate_scratch,
     optional_input,
     scratch,
 )
-from pyonnx.kernels._tensor cimport Tensor, ceil_div, count, merge_axes, move_axis, narrow
+from pyonnx.kernels._tensor cimport Tensor, ceil_div, count, merge_axes, move_axis
 from pyonnx.kernels._tiles cimport Product, plain_product
 from pyonnx.kernels._window cimport (
     AXES,
@@ -33,6 +30,7 @@ from pyonnx.kernels._window cimport (
     channels_last,
     count_stops,
     count_taps,
+    pad_lines,
 )
 from pyonnx.kernels._winograd cimport winograd, winograd_pays
 
@@ -90,7 +88,7 @@ cdef Status compute(Call* call, Convolution* c, Tensor* x, bint transformed) noe
     cdef Axis* across = &c.geometry.axes[AXES - 1]
     cdef bint runs = c.groups == 1 and across.kernel > 1 and across.dilation == 1
     cdef Status status
-    if runs and c.depth < FEW_CHANNELS and not pad_lines(call, x, across):
+    if runs and c.depth < FEW_CHANNELS and not pad_lines(call, x, across, 0):
         return NO_MEMORY
     if not bind(call, &c.geometry, x, call.outputs, 0):
         return NO_MEMORY
@@ -107,21 +105,6 @@ cdef Status compute(Call* call, Convolution* c, Tensor* x, bint transformed) noe
         across.kernel = 1
     call.kernel = "im2col"
     return DONE if convolve(call, c, 1) else NO_MEMORY
-
-
-cdef bint pad_lines(Call* call, Tensor* x, Axis* across) noexcept nogil:
-    """Replace `x` by a channels-last copy that holds the padding of its last axis."""
-    cdef Tensor source = x[0], inner
-    x.dims[x.rank - 1] = across.size = across.before + across.size + across.after
-    if not allocate_scratch(call, x, channels_last(x.rank)):
-        return False
-    if across.before or across.after:
-        memset(x.data, 0, count(x) * sizeof(float))
-    inner = x[0]
-    narrow(&inner, x.rank - 1, across.before, source.dims[x.rank - 1])
-    copy(call, &inner, &source)
-    across.before = across.after = 0
-    return True
 
 
 cdef bint multiply_pixels(const Call* call, const Convolution* c, const Tensor* x) noexcept nogil:

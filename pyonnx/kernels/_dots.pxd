@@ -62,6 +62,9 @@ cdef extern from "dots.h" nogil:
                            const DotMatrix* b) noexcept nogil
         void multiply(const DotProduct* product) noexcept nogil
         void widen_bounds(float* bounds, const float* x, int64_t n) noexcept nogil
+        void depthwise_codes(const DotProduct* product, const DotCodes* x,
+                             const int32_t* weights) noexcept nogil
+        void largest_codes(uint8_t* y, const int64_t* offsets, const DotCodes* x) noexcept nogil
 
     int64_t dot_row_bytes(int64_t k)
     const Dots* dots_of(const Tiles* tiles)

@@ -2,9 +2,10 @@
 
 from cython.parallel cimport prange, threadid
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from pyonnx.kernels._blocking cimport Range, part_of
+from pyonnx.kernels._dots cimport DotCodes, dots_of
 from pyonnx.kernels._step cimport (
     DECLINED,
     DONE,
@@ -16,7 +17,7 @@ from pyonnx.kernels._step cimport (
     scratch,
     threads_for,
 )
-from pyonnx.kernels._tensor cimport Tensor, ceil_div, count, round_up
+from pyonnx.kernels._tensor cimport FLOAT32, INT8, UINT8, Tensor, ceil_div, count, round_up
 from pyonnx.kernels._tiles cimport WINDOW_MAX, WINDOW_SUM, Epilogue, Windows
 from pyonnx.kernels._window cimport (
     AXES,
@@ -49,6 +50,9 @@ cdef class Pooling(Step):
         cdef int64_t taps, stops, blocks, block, own
         cdef int64_t* owned
         cdef int threads
+        cdef float padding = 0 if self.average or x.dtype == UINT8 else -INFINITY
+        if x.dtype != FLOAT32 and (self.average or x.dtype not in (UINT8, INT8)):
+            return DECLINED
         if not self.window.slide(&x, &geometry, y):
             return DECLINED
         taps, stops = count_taps(&geometry), count_stops(&geometry)
@@ -62,7 +66,7 @@ cdef class Pooling(Step):
         blocks = min(round_up(ceil_div(stops, ceil_div(TABLE_CELLS, taps)), threads), stops)
         own = round_up((taps + 2) * ceil_div(stops, blocks), 8)
         owned = <int64_t*>scratch(call, threads * own * sizeof(int64_t))
-        if owned == NULL or not bind(call, &geometry, &x, y, 0 if self.average else -INFINITY):
+        if owned == NULL or not bind(call, &geometry, &x, y, -128 if x.dtype == INT8 else padding):
             return NO_MEMORY
         for block in prange(blocks, num_threads=threads, schedule="static"):
             self.pool(&geometry, y, part_of(stops, block, blocks, 1), owned + threadid() * own)
@@ -76,8 +80,14 @@ cdef class Pooling(Step):
             WINDOW_SUM if self.average else WINDOW_MAX, stops.size, count_taps(geometry), y.dims[1],
             cells, factors, NULL, <float*>y.data, offsets, Epilogue(NULL, NULL, NULL),
         )
+        cdef DotCodes codes
         cdef int64_t i
         tabulate(geometry, stops.start, stops.size, cells, offsets)
+        if y.dtype != FLOAT32:
+            codes.type, codes.m, codes.taps = y.dtype, stops.size, windows.taps
+            codes.depth, codes.a_rows = y.dims[1], <const uint8_t**>cells
+            dots_of(self.tiles).largest_codes(<uint8_t*>y.data, offsets, &codes)
+            return
         for i in range(stops.size if self.average else 0):
             factors[i] = 1.0 / max(self.cells_counted(geometry, stops.start + i), 1)
         self.tiles.combine_windows(&windows)

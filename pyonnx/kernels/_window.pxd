@@ -15,6 +15,7 @@ cdef struct Geometry:  # Of a channels-last input and output.
     Axis axes[AXES]
     int64_t images, x_image, y_image
     int64_t y_start
+    int64_t item  # The bytes of an element. For 8-bit codes, the pointers need a cast.
     const float* x
     const float* padding  # What a cell outside the image reads.
 
@@ -33,6 +34,7 @@ cdef class Window:
 cdef const int* channels_last(int rank) noexcept nogil
 cdef bint bind(Call* call, Geometry* geometry, Tensor* x, const Tensor* y,
                float padding) noexcept nogil
+cdef bint pad_lines(Call* call, Tensor* x, Axis* across, int byte) noexcept nogil
 cdef void tabulate(const Geometry* geometry, int64_t first, int64_t m, const float** cells,
                    int64_t* y_offsets) noexcept nogil
 

@@ -1,10 +1,11 @@
 """Where the windows of a convolution or a pool lie, for up to three spatial axes."""
 
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
-from pyonnx.kernels._copy cimport rearrange
-from pyonnx.kernels._step cimport Call, scratch
-from pyonnx.kernels._tensor cimport FLOAT32, Tensor, ceil_div
+from pyonnx.kernels._copy cimport copy, rearrange
+from pyonnx.kernels._step cimport Call, allocate_scratch, scratch
+from pyonnx.kernels._tensor cimport FLOAT32, Tensor, ceil_div, count, item_size, narrow
 
 cdef int[3][5] CHANNELS_LAST = [[0, 2, 1, 0, 0], [0, 2, 3, 1, 0], [0, 2, 3, 4, 1]]
 cdef int64_t LARGEST_ATTRIBUTE = 1 << 20  # Keeps all arithmetic on them far from overflow.
@@ -96,7 +97,7 @@ cdef class Window:
 
 cdef bint start_geometry(Window window, const Tensor* x, Geometry* geometry, Tensor* y) noexcept nogil:
     cdef int i
-    if x.dtype != FLOAT32 or x.rank != window.rank + 2:
+    if x.rank != window.rank + 2:
         return False
     geometry.axes, geometry.images, geometry.y_start = window.axes, x.dims[0], 0
     for i in range(window.rank):
@@ -120,13 +121,32 @@ cdef bint bind(Call* call, Geometry* geometry, Tensor* x, const Tensor* y,
         return False
     if x.strides[1] != 1 and x.dims[1] > 1 and not rearrange(call, x, channels_last(x.rank)):
         return False
-    for i in range(x.dims[1] * geometry.axes[2].kernel):
-        cell[i] = padding
+    if x.dtype == FLOAT32:
+        for i in range(x.dims[1] * geometry.axes[2].kernel):
+            cell[i] = padding
+    else:
+        memset(cell, <int>padding, x.dims[1] * geometry.axes[2].kernel)
+    geometry.item = item_size(x.dtype)
     geometry.x, geometry.padding = <float*>x.data, cell
     geometry.x_image, geometry.y_image = x.strides[0], y.strides[0]
     for i in range(2, x.rank):
         geometry.axes[AXES - x.rank + i].x_stride = x.strides[i]
         geometry.axes[AXES - x.rank + i].y_stride = y.strides[i]
+    return True
+
+
+cdef bint pad_lines(Call* call, Tensor* x, Axis* across, int byte) noexcept nogil:
+    """Replace `x` by a channels-last copy that holds the padding of its last axis."""
+    cdef Tensor source = x[0], inner
+    x.dims[x.rank - 1] = across.size = across.before + across.size + across.after
+    if not allocate_scratch(call, x, channels_last(x.rank)):
+        return False
+    if across.before or across.after:
+        memset(x.data, byte, count(x) * item_size(x.dtype))
+    inner = x[0]
+    narrow(&inner, x.rank - 1, across.before, source.dims[x.rank - 1])
+    copy(call, &inner, &source)
+    across.before = across.after = 0
     return True
 
 
@@ -136,7 +156,7 @@ cdef void tabulate(const Geometry* geometry, int64_t first, int64_t m, const flo
     cdef Axis deep = geometry.axes[0], down = geometry.axes[1], across = geometry.axes[2]
     cdef int64_t done = 0, run, line, image, d, h, w, i, j, tap, row, plane
     cdef const float** column
-    cdef const float* start
+    cdef const char* start
     while done < m:
         line, w = (first + done) // across.stops, (first + done) % across.stops
         h, d, image = line % down.stops, line // down.stops % deep.stops, line // down.stops // deep.stops
@@ -149,20 +169,23 @@ cdef void tabulate(const Geometry* geometry, int64_t first, int64_t m, const flo
             plane = d * deep.stride + i * deep.dilation - deep.before
             for j in range(down.kernel):
                 row = h * down.stride + j * down.dilation - down.before
-                start = geometry.x + image * geometry.x_image + plane * deep.x_stride + row * down.x_stride
+                start = <char*>geometry.x + geometry.item * (
+                    image * geometry.x_image + plane * deep.x_stride + row * down.x_stride
+                )
                 for tap in range(across.kernel):
                     tabulate_run(
                         column, run, start, w * across.stride + tap * across.dilation - across.before,
                         &across, across.size if 0 <= plane < deep.size and 0 <= row < down.size else 0,
-                        geometry.padding,
+                        geometry,
                     )
                     column += m
         done += run
 
 
-cdef inline void tabulate_run(const float** cells, int64_t n, const float* line, int64_t cell,
-                              const Axis* axis, size_t size, const float* padding) noexcept nogil:
-    cdef int64_t i, stride = axis.stride, x_stride = axis.x_stride
+cdef inline void tabulate_run(const float** cells, int64_t n, const char* line, int64_t cell,
+                              const Axis* axis, size_t size, const Geometry* g) noexcept nogil:
+    cdef int64_t i, stride = axis.stride, x_stride = axis.x_stride * g.item
+    cdef const float* padding = g.padding
     for i in range(n):
-        cells[i] = line + cell * x_stride if <size_t>cell < size else padding
+        cells[i] = <const float*>(line + cell * x_stride) if <size_t>cell < size else padding
         cell += stride

@@ -24,6 +24,8 @@ def join_chains(graph: Graph) -> None:
 
 
 def _can_link(node: Node) -> bool:
+    if node.op in ELEMENTWISE and "grid" in node.attrs:  # Between float32 and codes.
+        return True
     values = (value for value in (*node.inputs, *node.outputs) if value is not None)
     return node.op in ELEMENTWISE and all(
         value.tensor.dtype is not None and value.tensor.dtype in _CHAINED_DTYPES for value in values

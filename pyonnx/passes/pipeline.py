@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from pyonnx.errors import InputError
 from pyonnx.ir import Graph, Model
-from pyonnx.passes import chains, fusions, rows, simplifications
+from pyonnx.passes import chains, fusions, quantized, rows, simplifications
+from pyonnx.passes.quantized import weights
 from pyonnx.passes.report import Report
 from pyonnx.passes.rewriter import RuleSet
 
@@ -35,6 +36,11 @@ def _simplify(graph: Graph, options: Options) -> None:
     simplifications.simplify(graph, options.disabled, options.portable)
 
 
+def _fold_dequantized(graph: Graph, options: Options) -> None:
+    if weights.NAME not in options.disabled and weights.fold_dequantized(graph):
+        _simplify(graph, options)
+
+
 def _fuse(rules: RuleSet, portable: bool | None = None) -> Stage:
     def run(graph: Graph, options: Options) -> None:
         rules.apply(graph, options.disabled, options.report)
@@ -52,12 +58,15 @@ def _for_sessions(name: str, rewrite: Callable[[Graph], None]) -> Stage:
 
 PIPELINE = [
     Stage("basic", simplifications.NAMES, _simplify),
+    _fuse(quantized.INTEGERS, portable=False),
+    Stage("basic", [weights.NAME], _fold_dequantized, portable=False),
     _fuse(fusions.STANDARD),
     _fuse(fusions.FOR_FILES, portable=True),
     Stage("all", simplifications.NAMES, _simplify, portable=True),
     _fuse(fusions.KERNELS, portable=False),
     _fuse(fusions.EPILOGUES, portable=False),
     _fuse(fusions.MERGES, portable=False),
+    _fuse(quantized.LEFTOVERS, portable=False),
     _for_sessions(rows.NAME, rows.skip_unread_rows),
     _for_sessions(chains.NAME, chains.join_chains),
 ]

@@ -32,7 +32,7 @@ _MOST_PHASES = 4096
 _MOST_SLAB_DILATION = 4  # Beyond it, most of a slab would be cells that no window of it reads.
 
 
-def _window(node: Node, kernel: Sequence[int]) -> Window:
+def window_of(node: Node, kernel: Sequence[int]) -> Window:
     if tuple(node.attrs.get("kernel_shape") or kernel) != tuple(kernel):
         raise ValueError("kernel_shape differs from the weights'")
     given = {name: node.attrs[name] for name in _WINDOW_ATTRIBUTES if name in node.attrs}
@@ -40,7 +40,7 @@ def _window(node: Node, kernel: Sequence[int]) -> Window:
     return Window(kernel, **(unset | given))
 
 
-def _by_group(w: Array, groups: int) -> Array:
+def by_group(w: Array, groups: int) -> Array:
     if groups < 1 or w.ndim < 3:
         raise ValueError("these are no weights of a convolution")
     return w.reshape(groups, -1, *w.shape[1:])
@@ -56,10 +56,10 @@ def conv(node: Node, target: Target) -> Native | None:
     w, groups = float_constant(node.inputs[1]), node.attrs.get("group", 1)
     if w is None:
         return None
-    window, channels = _window(node, w.shape[2:]), w.shape[1] * groups
+    window, channels = window_of(node, w.shape[2:]), w.shape[1] * groups
     depthwise = groups > 1 and w.shape[:2] == (groups, 1)
     matrices = (
-        _taps_by_channel(w) if depthwise else np.moveaxis(_by_group(w, groups), (1, 2), (-1, -2))
+        _taps_by_channel(w) if depthwise else np.moveaxis(by_group(w, groups), (1, 2), (-1, -2))
     )
     weights = packed([matrices], target)
     step: Fused
@@ -76,7 +76,7 @@ def conv_pair(node: Node, target: Target) -> Native | None:
     if w is None or first_w is None:
         return None
     first, first_weights = Fused(), packed([first_w.reshape(first_w.shape[:2]).T[None]], target)
-    window, weights = _window(node, w.shape[2:]), packed([_taps_by_channel(w)], target)
+    window, weights = window_of(node, w.shape[2:]), packed([_taps_by_channel(w)], target)
     step = DepthwiseConv(window, weights, first_weights, first)
     names = (
         activate(first, node.attrs["first_activation"]),
@@ -91,12 +91,12 @@ def conv_transpose(node: Node, target: Target) -> Native | None:
     if w is None:
         return None
     kernel, ones = w.shape[2:], (1,) * (w.ndim - 2)
-    window, strides = _window(node, kernel), node.attrs.get("strides") or ones
+    window, strides = window_of(node, kernel), node.attrs.get("strides") or ones
     if math.prod(strides) > _MOST_PHASES:
         return None
     depthwise = groups > 1 and w.shape[:2] == (groups, 1)
     matrices = (
-        _taps_by_channel(w) if depthwise else np.moveaxis(_by_group(w, groups), (1, 2), (-2, -1))
+        _taps_by_channel(w) if depthwise else np.moveaxis(by_group(w, groups), (1, 2), (-2, -1))
     )
     phases = []
     for axes in itertools.product(
@@ -119,5 +119,5 @@ def _phases(kernel: int, stride: int, dilation: int) -> list[tuple[int, range]]:
 def pool(node: Node, target: Target) -> Native | None:
     if len(node.outputs) > 1:
         return None
-    window = _window(node, node.attrs["kernel_shape"])
+    window = window_of(node, node.attrs["kernel_shape"])
     return Native(Pooling(window, node.op == "AveragePool", node.attrs.get("count_include_pad", 0)))

@@ -16,9 +16,9 @@ from pyonnx.runtime.lowering.registry import Native, Target, algorithm, lowering
 
 VNNI = algorithm("vnni")
 
-_CODES = (np.dtype(np.uint8), np.dtype(np.int8))
+CODES = (np.dtype(np.uint8), np.dtype(np.int8))
 # Below these sizes, encoding the rows and scaling the sums cost what narrow products save.
-_SHALLOWEST, _NARROWEST = 64, 32
+SHALLOWEST, NARROWEST = 64, 32
 
 
 def dot_weights(
@@ -27,7 +27,7 @@ def dot_weights(
     """As `packed`. `vectors` are the `zero_points` and `scales` of pieces that hold codes."""
 
     def pack() -> DotWeights:
-        options: dict[str, Any] = {"bfloat16": bfloat16, "vnni": _uses_vnni(target), **vectors}
+        options: dict[str, Any] = {"bfloat16": bfloat16, "vnni": uses_vnni(target), **vectors}
         weights = DotWeights(pieces, target.weights.allocate, target.threads, **options)
         for piece in pieces:
             release_pages(piece)
@@ -45,9 +45,9 @@ def narrow_matmul(node: Node, target: Target) -> Native | None:
     if attrs.get("alpha", 1) != 1 or (attrs.get("beta", 1) != 1 and node.input(2) is not None):
         return None
     pieces = _matrices(node.inputs[1], [np.dtype(np.float32)], attrs.get("transB", 0))
-    if not pieces or pieces[0].shape[1] < _SHALLOWEST:
+    if not pieces or pieces[0].shape[1] < SHALLOWEST:
         return None
-    if sum(piece.shape[2] for piece in pieces) < _NARROWEST:
+    if sum(piece.shape[2] for piece in pieces) < NARROWEST:
         return None
     weights = dot_weights(pieces, target, bfloat16)
     if weights.scales is not None and not np.isfinite(weights.scales).all():
@@ -58,7 +58,7 @@ def narrow_matmul(node: Node, target: Target) -> Native | None:
 
 @lowering("pyonnx.ScaledMatMul")
 def scaled_matmul(node: Node, target: Target) -> Native | None:
-    pieces = _matrices(node.inputs[1], _CODES)
+    pieces = _matrices(node.inputs[1], CODES)
     scales, zero_points = _vector(node, 6), _vector(node, 7)
     if not pieces or scales is None or zero_points is None:
         return None
@@ -99,7 +99,7 @@ def _requantized_product(
         y_scale, y_zero_point = _scalar(node, y_scale_at), _scalar(node, y_scale_at + 1)
         if y_scale is None or y_zero_point is None:
             return None
-        if y_scale.dtype != np.float32 or y_zero_point.dtype not in _CODES:
+        if y_scale.dtype != np.float32 or y_zero_point.dtype not in CODES:
             return None
         scales = scales / y_scale
     options["zero_point"] = int(y_zero_point)
@@ -116,8 +116,8 @@ def _integer_product(
 ) -> Native | None:
     """B is absorbed if it is a constant matrix, and the step is sure to take the other inputs."""
     a_zero_point, b, _ = map(node.input, positions)
-    pieces = _matrices(b, _CODES, node.attrs.get("transB", 0))
-    zero_points, vnni = _vector(node, positions[2]), _uses_vnni(target)
+    pieces = _matrices(b, CODES, node.attrs.get("transB", 0))
+    zero_points, vnni = _vector(node, positions[2]), uses_vnni(target)
     if pieces and zero_points is not None and _are_plain_codes(node.inputs[0], a_zero_point):
         vectors = {"zero_points": zero_points} | ({} if scales is None else {"scales": scales})
         step = IntegerMatMul(
@@ -130,13 +130,13 @@ def _integer_product(
     return Native(IntegerMatMul(None, positions, dtype, vnni=vnni, scale=scale, **options))
 
 
-def _uses_vnni(target: Target) -> bool:
+def uses_vnni(target: Target) -> bool:
     return VNNI not in target.disabled and has_vnni()
 
 
 def _are_plain_codes(codes: Value | None, zero_point: Value | None) -> bool:
     """Whether these are known to be 8-bit codes that all have one zero point."""
-    if codes is None or (dtype := codes.tensor.dtype) is None or dtype not in _CODES:
+    if codes is None or (dtype := codes.tensor.dtype) is None or dtype not in CODES:
         return False
     return zero_point is None or (
         zero_point.tensor.shape in ((), (1,)) and zero_point.tensor.dtype == dtype

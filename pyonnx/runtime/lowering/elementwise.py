@@ -63,6 +63,9 @@ def _translate(link: Link, inputs: Sequence[Value | None]) -> Iterator[_Instruct
         yield _Instruction(_POWERS[exponent], [x])
     elif op == "Cast":
         yield _Instruction(f"to_{dtypes.from_code(attrs['to']).name}", [x])
+    elif grid := attrs.get("grid"):
+        loop = f"quantize_{grid.dtype.name}" if op == "pyonnx.QuantizeLinear" else "dequantize"
+        yield _Instruction(loop, [x], grid.scale, grid.zero_point)
     elif op == "Gelu":
         yield _Instruction({"none": "gelu", "tanh": "gelu_tanh"}.get(attrs["approximate"], ""), [x])
     elif op == "Mod":
