@@ -15,10 +15,22 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import pyonnx
-from pyonnx.cli import decrypt, encrypt, keygen, optimize, profile, run, verify
+from pyonnx.cli import (
+    bench,
+    decrypt,
+    diff,
+    draw,
+    encrypt,
+    inspect,
+    keygen,
+    optimize,
+    profile,
+    run,
+    verify,
+)
 from pyonnx.cli.console import report
 
-_COMMANDS = (run, profile, optimize, verify, keygen, encrypt, decrypt)
+_COMMANDS = (run, inspect, profile, bench, optimize, verify, diff, draw, keygen, encrypt, decrypt)
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # What shells report for SIGINT and SIGPIPE.
 
 

@@ -10,8 +10,8 @@ from pyonnx import formats
 from pyonnx.cli.console import add_json_option, progress_bar, show
 from pyonnx.cli.keys import add_key_options
 from pyonnx.cli.options import Commands, add_command, add_shape_option, check_outputs
-from pyonnx.ir import Model
 from pyonnx.passes.report import Report
+from pyonnx.tools.inspect import count_operators
 from pyonnx.tools.optimize import optimize_in_place
 from pyonnx.tools.text import table
 
@@ -43,11 +43,11 @@ def run(args: argparse.Namespace) -> int:
     report = Report()
     with progress_bar("optimising"):
         model = formats.read_model(args.model, key=args.key)
-        before = _count_operators(model)
+        before = count_operators(model)
         optimize_in_place(model, dict(args.shape), report)
         if args.output is not None:
             formats.save(model, args.output, args.key)
-    after = _count_operators(model)
+    after = count_operators(model)
     data: dict[str, Any] = {"before": before, "after": after}
     text = _table(before, after)
     if args.explain:
@@ -56,10 +56,6 @@ def run(args: argparse.Namespace) -> int:
         text += f"\n\n{report}"
     show(args, data, text)
     return 0
-
-
-def _count_operators(model: Model) -> Counter[str]:
-    return Counter(node.op for graph in model.graph.walk() for node in graph.nodes)
 
 
 def _table(before: Counter[str], after: Counter[str]) -> str:

@@ -3,9 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 
+from pyonnx.cli.console import add_json_option, progress_bar, show
 from pyonnx.cli.feeds import add_feed_options, load_feeds
-from pyonnx.cli.options import Commands, add_command, add_session_options, open_session
+from pyonnx.cli.options import (
+    Commands,
+    add_command,
+    add_session_options,
+    check_outputs,
+    open_session,
+)
+from pyonnx.formats.files import replacing
+from pyonnx.runtime import Profile
+from pyonnx.runtime.threads import default_threads
+from pyonnx.tools.limits import measure_machine
+from pyonnx.tools.page import profile_page
+from pyonnx.tools.text import printable
+from pyonnx.tools.trace import step_spans, write_trace
 
 
 def add_parser(commands: Commands) -> argparse.ArgumentParser:
@@ -16,13 +31,33 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         "model.onnx --shape input_ids=1x128",
         "model.onnx --input inputs.npz --threads 1",
         "model.onnx --optimize none",
+        "model.onnx --html report.html --trace trace.json",
     )
     parser.add_argument("model", metavar="MODEL", help="an .onnx file")
     add_feed_options(parser)
     add_session_options(parser)
+    parser.add_argument("--trace", metavar="FILE", help="also write a trace that Perfetto opens")
+    parser.add_argument(
+        "--html",
+        metavar="FILE",
+        help="also write a page with each step against the machine's limit",
+    )
+    add_json_option(parser)
     return parser
 
 
 def run(args: argparse.Namespace) -> int:
-    print(open_session(args).profile(load_feeds(args)))
+    check_outputs([args.trace, args.html], [args.model, args.key_file])
+    session, feeds = open_session(args), load_feeds(args)
+    with progress_bar("profiling"):
+        profile = session.profile(feeds)
+        if args.trace is not None:
+            write_trace(step_spans(profile), args.trace)
+        if args.html is not None:
+            machine = measure_machine(args.threads or default_threads())
+            with replacing(args.html) as file:
+                file.write(profile_page(args.model, profile, machine).encode())
+    shown = [dataclasses.replace(step, name=printable(step.name)) for step in profile.steps]
+    data = {"seconds": profile.seconds, "steps": list(map(dataclasses.asdict, profile.steps))}
+    show(args, data, str(Profile(shown)))
     return 0

@@ -40,7 +40,7 @@ class _Printer:
     def _node(self, node: Node) -> Iterator[str]:
         arguments = [self._label(value) for value in node.operands]
         arguments += [
-            f"{name}={_attribute(attr)}"
+            f"{name}={format_attribute(attr)}"
             for name, attr in node.attrs.items()
             if attr is not None and not isinstance(attr, Graph)
         ]
@@ -73,10 +73,10 @@ def _array(array: Array) -> str:
     return f"{array.dtype}({array.tolist()})"
 
 
-def _attribute(attr: Any) -> str:
+def format_attribute(attr: Any) -> str:
     if isinstance(attr, np.ndarray):
         return _array(attr)
     if isinstance(attr, tuple):
-        items = [_attribute(item) for item in attr[:_MOST_ELEMENTS]]
+        items = [format_attribute(item) for item in attr[:_MOST_ELEMENTS]]
         return f"[{', '.join(items)}{', ...' if len(attr) > _MOST_ELEMENTS else ''}]"
     return f"{attr:g}" if isinstance(attr, float) else repr(attr)

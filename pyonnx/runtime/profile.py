@@ -6,13 +6,14 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyonnx.kernels._frame import Frame
 from pyonnx.runtime.executor import Executor, load_inputs
-from pyonnx.runtime.program import Program
+from pyonnx.runtime.lowering.views import VIEWS
+from pyonnx.runtime.program import Instruction, Program
 
 _SLOWEST_SHOWN = 30
 
@@ -22,7 +23,8 @@ class StepProfile:
     """`op` is the operator after fusion; `shapes` are the inputs', then the outputs'.
 
     `flops` counts the direct algorithm's arithmetic in products and convolutions, and is 0 for
-    other steps. A step that holds subgraphs is followed by their steps, and doesn't count their time.
+    other steps. `traffic` estimates the bytes read and written. A step that holds subgraphs is
+    followed by their steps, and doesn't count their time.
     """
 
     name: str
@@ -31,6 +33,7 @@ class StepProfile:
     seconds: float
     shapes: tuple[tuple[int, ...], ...]
     flops: float
+    traffic: int = 0
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Profile:
             for (op, kernel), steps in sorted(kinds.items(), key=lambda kind: -_seconds(kind[1]))
         ]
         slowest = [
-            (*self._figures([step]), step.op, step.kernel, _shapes(step), step.name)
+            (*self._figures([step]), step.op, step.kernel, format_shapes(step), step.name)
             for step in sorted(self.steps, key=lambda step: -step.seconds)[:_SLOWEST_SHOWN]
         ]
         header = ("ms", "share", "GFLOP/s", "operator", "kernel")
@@ -79,7 +82,7 @@ class Profiler(Executor):
 
     def walk(self, program: Program, frame: Frame) -> None:
         for index, instruction in enumerate(program.instructions):
-            shapes, first_inner = _shapes_of(load_inputs(instruction, frame)), len(self.steps)
+            inputs, first_inner = _sizes_of(load_inputs(instruction, frame)), len(self.steps)
             start = time.perf_counter()
             stop = frame.advance(index, index + 1)
             if stop > index:
@@ -90,9 +93,13 @@ class Profiler(Executor):
                 seconds = time.perf_counter() - start - _seconds(self.steps[first_inner:])
                 kernel, flops = "numpy", 0.0
             kept = tuple(slot for slot in instruction.outputs if slot not in instruction.releases)
-            shapes += _shapes_of(frame.load(kept))
+            outputs = _sizes_of(frame.load(kept))
+            shapes = tuple(size.shape for size in (*inputs, *outputs))
+            traffic = _traffic(instruction, inputs, outputs)
             kernel = " ".join(kernel.split())
-            step = StepProfile(instruction.name, instruction.op, kernel, seconds, shapes, flops)
+            step = StepProfile(
+                instruction.name, instruction.op, kernel, seconds, shapes, flops, traffic
+            )
             self.steps.insert(first_inner, step)
 
 
@@ -100,11 +107,24 @@ def _seconds(steps: Iterable[StepProfile]) -> float:
     return sum(step.seconds for step in steps)
 
 
-def _shapes_of(values: Iterable[Any]) -> tuple[tuple[int, ...], ...]:
-    return tuple(value.shape for value in values if isinstance(value, np.ndarray))
+class _Size(NamedTuple):
+    shape: tuple[int, ...]
+    nbytes: int
 
 
-def _shapes(step: StepProfile) -> str:
+def _sizes_of(values: Iterable[Any]) -> list[_Size]:
+    return [_Size(value.shape, value.nbytes) for value in values if isinstance(value, np.ndarray)]
+
+
+def _traffic(instruction: Instruction, inputs: list[_Size], outputs: list[_Size]) -> int:
+    """Each tensor once, except that views move nothing and a gather reads only what it writes."""
+    if instruction.bodies or instruction.op in (*VIEWS, "Shape", "Size"):
+        return 0
+    read = outputs if instruction.op.startswith("Gather") else inputs
+    return sum(size.nbytes for size in (*read, *outputs))
+
+
+def format_shapes(step: StepProfile) -> str:
     shapes = ["x".join(map(str, shape)) or "()" for shape in step.shapes]
     return " ".join(shapes if len(shapes) <= 6 else [*shapes[:4], "...", shapes[-1]])
 
