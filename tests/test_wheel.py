@@ -42,7 +42,9 @@ def test_everything_works_from_an_installed_wheel(tmp_path, request):
     environment = {name: text for name, text in os.environ.items() if name != "PYTHONPATH"}
 
     def call(*command):
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

@@ -22,7 +22,9 @@ from pyonnx.tools.limits import Machine
 from pyonnx.tools.text import printable
 from tests.support import make_model, parse_model, sample
 
-ODD = '<b>"a"</b>&lt; \\N $x\x1b[2J\n\u202e名\\'  # Means something in each format, and to a terminal.
+ODD = (
+    '<b>"a"</b>&lt; \\N $x\x1b[2J\n\u202e名\\'  # Means something in each format, and to a terminal.
+)
 MACHINE = Machine("avx2", 1, 100e9, {1000: 50e9, 10**6: 10e9})
 READERS = ["run", "profile", "verify", "optimize", "inspect", "bench --runs 2", "diff m.onnx"]
 
@@ -79,7 +81,9 @@ def test_every_reader_takes_a_key_and_prints_json(output, monkeypatch, command):
 def test_names_cannot_control_a_terminal(capsys, command):
     assert main([*command.split(), "odd.onnx"]) == 0
     printed = "".join(capsys.readouterr())
-    assert all(line.isprintable() and not line.startswith("\\u202e") for line in printed.split("\n"))
+    assert all(
+        line.isprintable() and not line.startswith("\\u202e") for line in printed.split("\n")
+    )
 
 
 def test_json_keeps_names_and_spells_what_is_not_a_number(output):

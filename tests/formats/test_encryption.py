@@ -50,7 +50,9 @@ def model():
     return make_model(nodes, FEEDS, ["y"], {"w": sample(40, 200)})
 
 
-@pytest.mark.parametrize("source", [KEPT, KEPT.read_bytes(), io.BytesIO(KEPT.read_bytes())], ids=type)
+@pytest.mark.parametrize(
+    "source", [KEPT, KEPT.read_bytes(), io.BytesIO(KEPT.read_bytes())], ids=type
+)
 def test_the_kept_file_runs_and_leaves_nothing_on_disk(source):
     (y,) = run(source, {"x": np.ones(3, np.float32)}, key=KEY)
     assert y.tolist() == [2, 3, 5]

@@ -97,7 +97,7 @@ def test_a_default_equals_its_omission():
         (
             "a = Abs(x) y = Sub(a, x)",
             "a = Abs(x) y = Sub(x, x)",
-            [("node", "Abs", "absent"), ("connection", "'a' (Abs)", "\"x'\" (input)")],
+            [("node", "Abs", "absent"), ("connection", "'a' (Abs)", '"x\'" (input)')],
         ),
     ],
 )

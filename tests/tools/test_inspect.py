@@ -57,7 +57,10 @@ def test_unsupported_operators_are_listed_and_the_rest_is_estimated():
     summary = summary_of(text)
     assert (summary.unsupported, summary.flops) == ({"my.Thing": 2}, 16)
     assert summary.nodes_of_unknown_flops == 2
-    classes = {n.op: n.precision_class for n in classify_nodes(read_model(parse_model(text, {"": 11, "my": 1})))}
+    classes = {
+        n.op: n.precision_class
+        for n in classify_nodes(read_model(parse_model(text, {"": 11, "my": 1})))
+    }
     assert classes == {"MatMul": "float32", "my.Thing": "other", "If": "other", "Relu": "safe"}
 
 

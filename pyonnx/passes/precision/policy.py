@@ -59,7 +59,8 @@ def standard_type(node: Node) -> str:
 
 def op_types(node: Node) -> list[str]:
     """The operators that a node applies: several for an elementwise chain."""
-    return [link.op for link in node.attrs.get("links", ())] or [standard_type(node)]
+    links = node.attrs.get("links", ()) if node.op == "pyonnx.Elementwise" else ()
+    return [link.op for link in links] or [standard_type(node)]
 
 
 def classify(node: Node) -> str:
