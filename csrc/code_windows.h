@@ -47,20 +47,22 @@ static void depthwise_codes(const DotProduct *restrict p, const DotCodes *x,
     }
 }
 
-/* `width` channels of one pixel. The compiler makes a vector of them. */
+enum { CODE_RUN = 16 };
+typedef int8_t run_of_codes __attribute__((vector_size(CODE_RUN)));
+
+/* `width` <= CODE_RUN channels of one pixel, compared as int8. */
 INLINE void largest_run(uint8_t *y, const DotCodes *x, int64_t pixel, int64_t channel,
                         const int width) {
-    const uint8_t flip = x->type == DOT_INT8 ? 128 : 0;
-    uint8_t largest[VECTOR_BYTES] = {0};
+    const int8_t flip = x->type == DOT_INT8 ? 0 : INT8_MIN;
+    run_of_codes largest = (run_of_codes){0} + INT8_MIN;
     for (int64_t tap = 0; tap < x->taps; tap++) {
-        const uint8_t *cell = x->a_rows[tap * x->m + pixel] + channel;
-        _Pragma("GCC unroll 1") for (int i = 0; i < width; i++) {
-            const uint8_t code = cell[i] ^ flip;
-            largest[i] = MAX(largest[i], code);
-        }
+        run_of_codes codes = {0};
+        memcpy(&codes, x->a_rows[tap * x->m + pixel] + channel, width);
+        codes ^= flip;
+        largest ^= (largest ^ codes) & (codes > largest);
     }
-    for (int i = 0; i < width; i++) largest[i] ^= flip;
-    memcpy(y + channel, largest, width);
+    largest ^= flip;
+    memcpy(y + channel, &largest, width);
 }
 
 /* The last run overlaps the one before it, rather than being short. */
@@ -71,7 +73,7 @@ INLINE void largest_runs(uint8_t *y, const int64_t *offsets, const DotCodes x, c
 }
 
 static void largest_codes(uint8_t *y, const int64_t *offsets, const DotCodes *x) {
-    if (x->depth >= VECTOR_BYTES) largest_runs(y, offsets, *x, VECTOR_BYTES);
-    else if (x->depth >= 16) largest_runs(y, offsets, *x, 16);
+    if (x->depth >= CODE_RUN) largest_runs(y, offsets, *x, CODE_RUN);
+    else if (x->depth >= 4) largest_runs(y, offsets, *x, 4);
     else largest_runs(y, offsets, *x, 1);
 }

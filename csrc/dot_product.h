@@ -142,8 +142,67 @@ INLINE void store_results(const vec *y, const DotProduct *p, int64_t offset, con
     }
 }
 
+/* The same stages from codes to codes, where a shallow product spends most of its time. All rows
+ * have one scale and zero point, so what depends only on the column is worked out once a tile. */
+INLINE void requantize_tile(const ivec *results, const DotProduct *p, const DotRow *const *tile,
+                            const int64_t *offsets, int rows, int64_t column,
+                            const int64_t columns, const bool adds) {
+    const DotMatrix *b = p->b;
+    const int64_t first = p->column + column;
+    uvec shift[TILE_VECTORS] = {0};
+    vec scale[TILE_VECTORS] = {0}, bias[TILE_VECTORS] = {0};
+    EACH_VECTOR {
+        shift[j] = load_integers(b->sums + first + at, left) * -tile[0]->zero_point;
+        if (p->integer_bias) shift[j] += load_integers(p->integer_bias + column + at, left);
+        scale[j] = load_up_to(b->scales + first + at, left) * tile[0]->scale;
+        if (p->epilogue.bias) bias[j] = load_up_to(p->epilogue.bias + column + at, left);
+    }
+    const float lowest = (p->c_type == DOT_INT8 ? -128 : 0) - p->c_zero_point;
+    const Activation *limits = p->epilogue.activation;
+    const vec factor = splat(p->c_factor);
+    const vec low = limits ? clamp(limits->alpha * factor, lowest, lowest + 255) : splat(lowest);
+    const vec high = limits ? clamp(limits->beta * factor, lowest, lowest + 255) : low + 255;
+    const vec own_low = splat(p->low), own_high = splat(p->high), step = splat(p->step);
+    const vec residual_scale = splat(p->residual_scale);
+    const int32_t flip = p->residual_type == DOT_INT8 ? 128 : 0;
+    const int32_t residual_zero_point = p->residual_zero_point + flip, zero_point = p->c_zero_point;
+    const int32_t *zero_points = b->zero_points;
+    const uint8_t *residuals = p->residual_codes;
+    const bool rounded = p->rounded;
+    uint8_t *c = p->c;
+    for (int i = 0; i < rows; i++, results += TILE_VECTORS) {
+        const int64_t offset = offsets[i] + column;
+        EACH_VECTOR {
+            uvec sum = (uvec)results[j] + shift[j];
+            if (zero_points) sum -= load_integers(zero_points + first + at, left) * tile[i]->sum;
+            vec y = to_floats((ivec)sum) * scale[j] + bias[j];
+            if (adds) {
+                if (rounded) y = (smaller(larger(y, own_low), own_high) + ROUNDER - ROUNDER) * step;
+                ivec codes = load_lane_bytes(residuals + offset + at, left) ^ flip;
+                y = (y + to_floats(codes - residual_zero_point) * residual_scale) * factor;
+            }
+            ivec steps = (ivec)(smaller(larger(y, low), high) + ROUNDER); /* In the low bits. */
+            store_lane_bytes(c + offset + at, steps + zero_point, left);
+        }
+    }
+}
+
+INLINE bool only_requantizes(const DotProduct *p) {
+    const Epilogue *e = &p->epilogue;
+    return (p->c_type == DOT_UINT8 || p->c_type == DOT_INT8) && p->b->scales && !e->residual &&
+           !(e->activation && e->activation->function) &&
+           (p->residual_codes || (!p->rounded && p->c_factor == 1));
+}
+
 INLINE void finish_dots(ivec *results, const DotProduct *restrict p, const DotRow *const *tile,
                         const int64_t *offsets, int rows, int64_t column, const int64_t columns) {
+    if (only_requantizes(p)) {
+        if (p->residual_codes)
+            requantize_tile(results, p, tile, offsets, rows, column, columns, true);
+        else
+            requantize_tile(results, p, tile, offsets, rows, column, columns, false);
+        return;
+    }
     const Activation *activation = p->c_type == DOT_INT32 ? NULL : p->epilogue.activation;
     const bool deferred = activation && activation->function; /* One call serves the tile. */
     for (int i = 0; i < rows; i++) {

@@ -44,8 +44,8 @@ INLINE lane_shorts low_shorts(ivec v) {
     return (lane_shorts)_mm_packus_epi32(_mm256_castsi256_si128(low), upper);
 }
 INLINE lane_bytes low_bytes(ivec v) {
-    __m128i halves = (__m128i)low_shorts(v & 0xFF);
-    return (lane_bytes)_mm_packus_epi16(halves, halves)[0];
+    __m256i fours = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0C080400));
+    return (lane_bytes)_mm256_permutevar8x32_epi32(fours, _mm256_set1_epi64x(4LL << 32))[0];
 }
 INLINE ivec widen_bytes(lane_bytes v) {
     return (ivec)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)v));

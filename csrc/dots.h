@@ -70,7 +70,8 @@ typedef struct {
  *   y = epilogue.activation(y)                                     a float32 C stops here
  *   code = saturate(round(y * c_factor) + c_zero_point)
  *
- * Rounding is to even. `rounded` stands for codes between the product and an addition. */
+ * Rounding is to even. `rounded` stands for codes between the product and an addition. If C holds
+ * codes, so must A, and c_factor is positive. */
 typedef struct {
     int64_t m, column, n;
     const DotRow *a;
