@@ -49,9 +49,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
+    except MemoryError:
+        report("error", "there is not enough memory for this")
+        return 1
+    except OSError as error:  # Files raise `FileError`, so this is about stdout.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
-        return _PIPE_CLOSED
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        report("error", error)
+        return 1
 
 
 class _Parser(argparse.ArgumentParser):

@@ -70,9 +70,9 @@ def decrypt(
 def chunks(pieces: Sequence[Piece], progress: Progress) -> Iterator[Piece]:
     """The same bytes in parts of a bounded size."""
     done, total = 0, sum(map(len, pieces))
-    for piece in map(memoryview, pieces):
+    for piece in pieces:
         for start in range(0, len(piece), _CHUNK_BYTES):
-            yield (chunk := piece[start : start + _CHUNK_BYTES])
+            yield (chunk := memoryview(piece)[start : start + _CHUNK_BYTES])
             done += len(chunk)
             progress(done, total)
 

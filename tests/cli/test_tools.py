@@ -208,6 +208,17 @@ def test_an_interruption_leaves_no_partial_file(monkeypatch):
     assert set(os.listdir()) == before
 
 
+def test_a_closed_pipe_is_quiet(request):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "pyonnx", "draw", os.path.abspath("m.onnx")]
+    done = subprocess.run(
+        command, cwd=request.config.rootpath, stdout=writer, stderr=subprocess.PIPE
+    )
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
 def test_a_terminal_gets_a_bar_that_is_then_erased(monkeypatch):
     half_drawn = threading.Event()
 
