@@ -51,6 +51,7 @@ WITH(TABLE, ISA) = {
     .spin_multiply_adds = spin_multiply_adds,
     .copy_block = copy_block,
     .multiply = multiply,
+    .encode_halves = encode_halves,
     .dot_rows = dot_rows,
     .depthwise = depthwise,
     .combine_windows = combine_windows,

@@ -35,6 +35,25 @@ typedef struct {
 
 /* ---- Products ---- */
 
+typedef enum { STORED_FLOAT32, STORED_FLOAT16, STORED_BFLOAT16, STORED_BLOCKS } Storage;
+typedef enum { LOST_NOTHING, LOST_DIGITS, LOST_RANGE } Loss;
+
+/* How packed weights are stored. In blocks, each `block` rows of a panel (a power of two from 16 to
+ * LONGEST_BLOCK) are a row of scales, perhaps a row of zero points, and rows of 32-bit words that
+ * each hold successive codes of one column, lowest first. A weight is (code - zero) * scale. */
+enum { LONGEST_BLOCK = 256 };
+typedef struct {
+    Storage storage;
+    int bits, block;
+    bool zero_points; /* Otherwise the middle code is zero. */
+} Encoding;
+
+/* The room, in floats, for this many rows of an even number of columns. */
+static inline int64_t encoded_floats(Encoding e, int64_t rows, int64_t columns) {
+    if (e.storage != STORED_BLOCKS) return rows * columns >> (e.storage != STORED_FLOAT32);
+    return (rows + e.block - 1) / e.block * (1 + e.zero_points + e.block * e.bits / 32) * columns;
+}
+
 /* C[m, n] = epilogue(A[m, k] B[k, n]), with k = taps * depth.
  *
  * Row i of A is `a + i * a_row`. If `a_rows` is set, it is instead the concatenation over the
@@ -59,6 +78,7 @@ typedef struct {
     bool accumulate; /* Add to what C holds. */
     Epilogue epilogue;
     const float *upcoming; /* A panel's worth to fetch at the end; by default, what follows B. */
+    Encoding encoding;     /* Of a packed B. Only one tap may be in blocks. */
 } Product;
 
 /* ---- Windows ---- */
@@ -118,6 +138,9 @@ typedef struct {
 
     void (*multiply)(const Product *product);
 
+    /* Narrows n floats, which are whole vectors, to a 16-bit storage. */
+    Loss (*encode_halves)(uint16_t *y, const float *x, int64_t n, Storage storage);
+
     /* y[i] = the dot product of x with row i of `matrix`. */
     void (*dot_rows)(float *y, const float *x, const float *matrix, int64_t row, int64_t rows,
                      int64_t depth);
@@ -132,7 +155,7 @@ typedef struct {
     void (*winograd_input)(Winograd form, float *v, int64_t point_stride,
                            const float **cells, int64_t channels);
     void (*winograd_weights)(Winograd form, float *u, int64_t point_stride, const float *weights,
-                             int64_t tap_stride, int64_t taps, int64_t count);
+                             Storage storage, int64_t tap_stride, int64_t taps, int64_t count);
     bool (*winograd_output)(Winograd form, float *y, const int64_t *offsets, const float *products,
                             int64_t point_stride, int64_t channels, const Epilogue *epilogue);
 

@@ -7,7 +7,7 @@
  * A pair shares its even and odd halves, which halves the work.
  */
 #pragma once
-#include "epilogue.h"
+#include "encodings.h"
 
 enum { MOST_PAIRS = 4, LONGEST = 2 * MOST_PAIRS + 2, SIDE = 8 };
 
@@ -95,14 +95,14 @@ INLINE void input_vector(vec *v, int64_t step, const float **cells, int64_t c, i
     for (int i = 0; planar && i < n; i++) transform_input(v + i * step, n * step, across[i], pairs);
 }
 
-INLINE void weights_vector(vec *u, int64_t step, const float *w, int64_t tap_stride, int64_t given,
+INLINE void weights_vector(vec *u, int64_t step, const float *w, const Storage storage, int64_t at, int64_t tap_stride, int64_t given,
                            const int taps, const int pairs, const bool planar) {
     const int n = 2 * pairs + 2;
     vec g[SIDE], across[SIDE][SIDE];
     const int rows = planar ? taps : 1;
     UNROLL for (int row = 0; row < rows; row++) {
         UNROLL for (int i = 0; i < taps; i++)
-            g[i] = planar || i < given ? load(w + (row * taps + i) * tap_stride) : splat(0);
+            g[i] = planar || i < given ? load_weights(w, at + (row * taps + i) * tap_stride, storage) : splat(0);
         planar ? transform_weights(&across[0][row], SIDE, g, taps, pairs)
                : transform_weights(u, step, g, taps, pairs);
     }
@@ -153,11 +153,11 @@ static void winograd_input(Winograd form, float *v, int64_t point_stride, const 
 }
 
 static void winograd_weights(Winograd form, float *u, int64_t point_stride, const float *weights,
-                             int64_t tap_stride, int64_t given, int64_t count) {
+                             Storage storage, int64_t tap_stride, int64_t given, int64_t count) {
 #define WEIGHTS(pairs, taps, planar)                                                       \
     IF_FORM(pairs, taps, planar)                                                           \
     for (int64_t i = 0; i < count; i += LANES)                                             \
-        weights_vector((vec *)(u + i), point_stride / LANES, weights + i, tap_stride, given, taps, pairs, planar);
+        weights_vector((vec *)(u + i), point_stride / LANES, weights, storage, i, tap_stride, given, taps, pairs, planar);
     EACH_FORM(WEIGHTS)
 }
 

@@ -20,7 +20,7 @@ from pyonnx.kernels._step cimport (
     scratch,
 )
 from pyonnx.kernels._tensor cimport Tensor, ceil_div, count, merge_axes, move_axis
-from pyonnx.kernels._tiles cimport Product, plain_product
+from pyonnx.kernels._tiles cimport Encoding, Product, plain_product
 from pyonnx.kernels._window cimport (
     AXES,
     Axis,
@@ -42,7 +42,7 @@ cdef void describe_weights(Convolution* c, Packed weights, int64_t channels,
                            bint depthwise) noexcept nogil:
     c.weights, c.group_stride, c.depthwise = weights.data, weights.group_stride, depthwise
     c.groups, c.n = weights.n if depthwise else weights.groups, 1 if depthwise else weights.n
-    c.depth = channels // c.groups
+    c.depth, c.encoding = channels // c.groups, weights.encoding
 
 
 cdef bint has_vector_bias(const Call* call) noexcept nogil:
@@ -121,7 +121,7 @@ cdef bint multiply_pixels(const Call* call, const Convolution* c, const Tensor* 
     if not merge_axes(&pixels, 0, pixels.rank - 1, &row):
         return False
     product = plain_product(c.y, c.n, c.geometry.x, row, c.weights, count_stops(&c.geometry), c.n, c.depth)
-    product.epilogue = c.epilogue
+    product.epilogue, product.encoding = c.epilogue, c.encoding
     gemm(call, &product)
     return True
 
@@ -134,6 +134,7 @@ cdef struct Phase:
     int64_t tap_step[AXES]
     const float* weights
     int64_t group_stride
+    Encoding encoding
 
 
 cdef class ConvTranspose(Fused):
@@ -160,6 +161,7 @@ cdef class ConvTranspose(Fused):
         phase = self.phases = <Phase*><char*>self.memory
         for weights, axes in phases:
             phase.weights, phase.group_stride = weights.data, weights.group_stride
+            phase.encoding = weights.encoding
             for i, (remainder, taps) in enumerate([(0, range(1))] * (AXES - len(axes)) + list(axes)):
                 phase.remainder[i], phase.taps[i] = remainder, len(taps)
                 phase.first_tap[i], phase.tap_step[i] = taps.start, taps.step
@@ -187,6 +189,7 @@ cdef class ConvTranspose(Fused):
         for i in range(self.n_phases):
             parts[i] = whole
             parts[i].weights, parts[i].group_stride = self.phases[i].weights, self.phases[i].group_stride
+            parts[i].encoding = self.phases[i].encoding
             narrow_to_phase(&parts[i].geometry, self.phases + i)
         return self.close_output(call) if convolve(call, parts, self.n_phases) else NO_MEMORY
 

@@ -27,9 +27,11 @@ from pyonnx.kernels._tensor cimport Tensor, ceil_div, count, is_dense, round_up
 from pyonnx.kernels._tiles cimport (
     SLAB_OVERRUN,
     Depthwise,
+    Encoding,
     Epilogue,
     Product,
     Tiles,
+    encoded_floats,
     plain_product,
     shifted,
 )
@@ -50,6 +52,7 @@ cdef struct Job:
     float* y
     Epilogue epilogue
     const float* expansion  # The pointwise weights, or NULL.
+    Encoding encoding
     int64_t depth
     Epilogue expansion_epilogue
     int64_t bands_down, bands_across, channel_parts
@@ -76,8 +79,10 @@ cdef class DepthwiseConv(Fused):
         cdef Status status
         cdef Job job
         job.tiles, job.channels, job.weights = self.tiles, self.weights.n, self.weights.data
-        job.expansion = self.expansion_weights.data if self.expands else NULL
-        job.depth = self.expansion_weights.k if self.expands else job.channels
+        job.expansion, job.depth = NULL, job.channels
+        if self.expands:
+            job.expansion, job.depth = self.expansion_weights.data, self.expansion_weights.k
+            job.encoding = self.expansion_weights.encoding
         if not all_float32(call) or not self.window.slide(&x, &job.geometry, y) or x.dims[1] != job.depth:
             return DECLINED
         if bias != NULL and not (count(bias) == job.channels and is_dense(bias)):
@@ -176,9 +181,10 @@ cdef void run_band(const Job* job, int64_t task, float* slab) noexcept nogil:
     while channel < channels.start + channels.size:
         d.channels = min(panel, job.channels - channel)
         if job.expansion != NULL:
-            product = plain_product(inside, 0, NULL, 0, job.expansion + channel * job.depth,
+            product = plain_product(inside, 0, NULL, 0, job.expansion,
                                     rows.size * columns.size, d.channels, job.depth)
-            product.a_rows, product.c_offsets = cells, offsets
+            product.a_rows, product.c_offsets, product.encoding = cells, offsets, job.encoding
+            product.b += encoded_floats(job.encoding, job.depth, channel)
             product.epilogue = shifted(&job.expansion_epilogue, channel, 0)
             tiles.multiply(&product)
         else:

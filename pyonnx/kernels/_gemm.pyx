@@ -32,7 +32,7 @@ from pyonnx.kernels._tensor cimport (
     swap_axes,
     widen_shape,
 )
-from pyonnx.kernels._tiles cimport Epilogue, Product, Tiles, plain_product, shifted
+from pyonnx.kernels._tiles cimport Epilogue, Product, Tiles, encoded_floats, plain_product, shifted
 
 cdef enum:
     PACKED_FLOATS = 65536  # Of B at a time, when it is packed as it comes.
@@ -71,7 +71,7 @@ cdef Product block_of(const Tiles* tiles, const Product* whole, Blocking blockin
     cdef Product block = whole[0]
     block.m, block.n = rows.size, columns.size
     block.a += rows.start * whole.a_row
-    block.b += columns.start * whole.depth
+    block.b += encoded_floats(whole.encoding, whole.depth, columns.start)
     block.c += offset
     block.epilogue = shifted(&whole.epilogue, columns.start, offset)
     return block
@@ -110,7 +110,7 @@ cdef class PackedMatMul(Fused):
             return status if status != DONE else DECLINED
         product = plain_product(<float*>y.data, n, <float*>a.data, a.strides[0],
                                 self.weights.data, a.dims[0], n, k)
-        product.epilogue = epilogue
+        product.epilogue, product.encoding = epilogue, self.weights.encoding
         gemm(call, &product)
         call.flops = 2.0 * count(y) * k
         return self.close_output(call)

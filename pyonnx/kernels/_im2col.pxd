@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
 from pyonnx.kernels._step cimport Call
-from pyonnx.kernels._tiles cimport Epilogue
+from pyonnx.kernels._tiles cimport Encoding, Epilogue
 from pyonnx.kernels._window cimport Geometry
 
 cdef struct Convolution:
@@ -12,6 +12,7 @@ cdef struct Convolution:
     bint depthwise
     float* y
     Epilogue epilogue
+    Encoding encoding
 
 
 cdef bint convolve(Call* call, const Convolution* parts, int64_t n_parts) noexcept nogil

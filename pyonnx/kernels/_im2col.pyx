@@ -16,7 +16,15 @@ from pyonnx.kernels._blocking cimport (
 )
 from pyonnx.kernels._step cimport Call, scratch
 from pyonnx.kernels._tensor cimport ceil_div, round_up
-from pyonnx.kernels._tiles cimport WINDOW_WEIGHTED, Product, Tiles, Windows, plain_product, shifted
+from pyonnx.kernels._tiles cimport (
+    WINDOW_WEIGHTED,
+    Product,
+    Tiles,
+    Windows,
+    encoded_floats,
+    plain_product,
+    shifted,
+)
 from pyonnx.kernels._window cimport count_stops, count_taps, tabulate
 
 
@@ -65,9 +73,10 @@ cdef void convolve_block(const Tiles* tiles, const Convolution* c, Blocking bloc
         end = min(columns.start + columns.size - group * width, c.n)
         channel = group * c.n + start
         product = plain_product(
-            c.y + channel, 0, NULL, 0, c.weights + group * c.group_stride + start * taps * c.depth,
-            rows.size, end - start, c.depth,
+            c.y + channel, 0, NULL, 0, c.weights + group * c.group_stride, rows.size, end - start, c.depth
         )
+        product.encoding = c.encoding
+        product.b += encoded_floats(c.encoding, taps * c.depth, start)
         product.taps, product.a_rows, product.a_offset = taps, cells, group * c.depth
         product.c_offsets, product.epilogue = table, shifted(&c.epilogue, channel, channel)
         tiles.multiply(&product)

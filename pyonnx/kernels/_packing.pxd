@@ -1,13 +1,15 @@
 from libc.stdint cimport int64_t
 
 from pyonnx.kernels._tensor cimport Tensor
-from pyonnx.kernels._tiles cimport Tiles
+from pyonnx.kernels._tiles cimport Encoding, Tiles
 
 
 cdef class Packed:
     cdef readonly int64_t groups, k, n
     cdef int64_t group_stride
     cdef const float* data
+    cdef Encoding encoding
+    cdef readonly bint rounded, overflowed
     cdef object memory
 
 

@@ -103,11 +103,10 @@ cdef class Recurrent(Step):
         if job.from_input == NULL or job.from_state == NULL or not as_matrix(call, &x, 2):
             return NO_MEMORY
         for direction in range(self.directions):
-            product = plain_product(
-                job.from_input + direction * rows * self.gates, self.gates, <float*>x.data, x.strides[0],
-                self.input_weights.data + direction * self.input_weights.group_stride, rows, self.gates, x.dims[1],
+            product = self.gate_product(
+                self.input_weights, direction, job.from_input + direction * rows * self.gates,
+                <float*>x.data, x.strides[0], rows, self.bias + 2 * direction * self.gates,
             )
-            product.epilogue.bias = self.bias + 2 * direction * self.gates
             gemm(call, &product)
 
         threads = threads_for(call, self.directions * job.steps * product_nanoseconds(self.tiles, job.batch, self.gates, self.hidden))
@@ -177,14 +176,14 @@ cdef class Recurrent(Step):
             step = job.steps - 1 - i if direction == 1 or self.reverse else i
             from_input = job.from_input + ((direction * job.steps + step) * job.batch + rows.start) * gates
             y = job.y + (step * self.directions * job.batch + first) * n
-            product = self.state_product(self.state_weights, direction, from_state, h, n, rows.size, bias)
+            product = self.gate_product(self.state_weights, direction, from_state, h, n, rows.size, bias)
             if self.cell in (PLAIN, LSTM):
                 product.epilogue.residual = from_input
             gemm(call, &product)
             if self.cell == GRU_RESET_BEFORE:
                 for row in range(rows.size):
                     self.tiles.gru_reset(reset + row * gates, h + row * n, from_input + row * gates, from_state + row * gates, n)
-                product = self.state_product(self.candidate_weights, direction, from_state + 2 * n, reset, gates, rows.size, bias + 2 * n)
+                product = self.gate_product(self.candidate_weights, direction, from_state + 2 * n, reset, gates, rows.size, bias + 2 * n)
                 gemm(call, &product)
             for row in range(rows.size):
                 if job.lengths != NULL and step >= job.lengths[rows.start + row]:
@@ -197,12 +196,12 @@ cdef class Recurrent(Step):
                 memset(h + row * n, 0, size)
                 memset(c + row * n, 0, size)
 
-    cdef Product state_product(self, Packed weights, int64_t direction, float* gates, const float* h,
+    cdef Product gate_product(self, Packed weights, int64_t direction, float* gates, const float* h,
                                int64_t h_row, int64_t rows, const float* bias) noexcept nogil:
         cdef Product product = plain_product(
             gates, self.gates, h, h_row, weights.data + direction * weights.group_stride, rows, weights.n, weights.k
         )
-        product.epilogue.bias = bias
+        product.epilogue.bias, product.encoding = bias, weights.encoding
         return product
 
     cdef void update(self, float* h, float* c, const float* from_input, const float* from_state) noexcept nogil:

@@ -1,6 +1,6 @@
 """csrc/tiles.h, which has the contracts."""
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport strcmp
 
 from pyonnx.kernels._tensor cimport FLOAT32
@@ -29,6 +29,24 @@ cdef extern from "tiles.h" nogil:
         const float* residual
         const Activation* activation
 
+    ctypedef enum Storage:
+        STORED_FLOAT32
+        STORED_FLOAT16
+        STORED_BFLOAT16
+        STORED_BLOCKS
+
+    ctypedef enum Loss:
+        LOST_NOTHING
+        LOST_DIGITS
+        LOST_RANGE
+
+    ctypedef struct Encoding:
+        Storage storage
+        int bits, block
+        flag zero_points
+
+    int64_t encoded_floats(Encoding encoding, int64_t rows, int64_t columns)
+
     ctypedef struct Product:
         int64_t m, n, taps, depth
         const float* a
@@ -43,6 +61,7 @@ cdef extern from "tiles.h" nogil:
         flag accumulate
         Epilogue epilogue
         const float* upcoming
+        Encoding encoding
 
     ctypedef struct Depthwise:
         const float* slab
@@ -90,6 +109,7 @@ cdef extern from "tiles.h" nogil:
         void copy_block(void* y, int64_t y_row, int64_t y_column, const void* x, int64_t x_row,
                         int64_t x_column, int64_t rows, int64_t columns, int64_t size) noexcept nogil
         void multiply(const Product* product) noexcept nogil
+        Loss encode_halves(uint16_t* y, const float* x, int64_t n, Storage storage) noexcept nogil
         void dot_rows(float* y, const float* x, const float* matrix, int64_t row, int64_t rows,
                       int64_t depth) noexcept nogil
         void depthwise(const Depthwise* depthwise) noexcept nogil
@@ -97,7 +117,8 @@ cdef extern from "tiles.h" nogil:
         void winograd_input(Winograd form, float* v, int64_t point_stride, const float** cells,
                             int64_t channels) noexcept nogil
         void winograd_weights(Winograd form, float* u, int64_t point_stride, const float* weights,
-                              int64_t tap_stride, int64_t taps, int64_t count) noexcept nogil
+                              Storage storage, int64_t tap_stride, int64_t taps,
+                              int64_t count) noexcept nogil
         flag winograd_output(Winograd form, float* y, const int64_t* offsets,
                              const float* products, int64_t point_stride, int64_t channels,
                              const Epilogue* epilogue) noexcept nogil
@@ -143,4 +164,4 @@ cdef inline Epilogue shifted(const Epilogue* epilogue, int64_t column,
 cdef inline Product plain_product(float* c, int64_t c_row, const float* a, int64_t a_row,
                                   const float* b, int64_t m, int64_t n, int64_t k) noexcept nogil:
     return Product(m, n, 1, k, a, a_row, NULL, 0, b, 0, c, c_row, NULL, False,
-                   Epilogue(NULL, NULL, NULL), NULL)
+                   Epilogue(NULL, NULL, NULL), NULL, Encoding(STORED_FLOAT32, 0, 0, False))

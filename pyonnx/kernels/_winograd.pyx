@@ -22,6 +22,7 @@ from pyonnx.kernels._tiles cimport (
     Product,
     Tiles,
     Winograd,
+    encoded_floats,
     plain_product,
     shifted,
 )
@@ -169,25 +170,31 @@ cdef bint run_panel(const Plan* plan, int64_t column, const float* v, int64_t v_
     cdef int64_t width = min(plan.tiles.panel, plan.width - column), point, start = 0
     cdef int64_t u_stride = depth * width + SKEW, m_stride = plan.n_tiles * width + SKEW
     cdef float* products = u + plan.points * u_stride
-    cdef int64_t taps = count_taps(&plan.convolution.geometry), tap_stride = plan.convolution.depth * width
-    cdef const float* panel = plan.convolution.weights + column * taps * plan.convolution.depth
-    cdef const float* upcoming
+    cdef int64_t taps = count_taps(&plan.convolution.geometry), channels = plan.convolution.depth, upcoming
     cdef Range rows
     cdef Product product
     while start < plan.k:
         rows = Range(start, min(depth, plan.k - start))
         transform_weights(plan, u, u_stride, column, rows)
         # The products fetch the next slice of each tap's weights from memory.
-        upcoming = panel + ((start + depth) * width if start + depth < plan.k else taps * tap_stride)
+        upcoming = start + depth if start + depth < plan.k else taps * channels
         for point in range(plan.points):
             product = plain_product(products + point * m_stride, width, v + point * v_stride + start,
                                     plan.k, u + point * u_stride, plan.n_tiles, width, rows.size)
             product.accumulate = start > 0
-            product.upcoming = upcoming + point * taps // plan.points * tap_stride + point * taps % plan.points * depth * width // plan.points
+            product.upcoming = weights_at(plan, column, upcoming + (
+                point * taps // plan.points * channels + point * taps % plan.points * depth // plan.points
+            ))
             plan.tiles.multiply(&product)
         start += depth
     return transform_outputs(plan, Range(0, plan.n_tiles),
                              Range(column, min(width, plan.convolution.n - column)), products, m_stride, width)
+
+
+cdef inline const float* weights_at(const Plan* plan, int64_t column, int64_t row) noexcept nogil:
+    cdef const Convolution* c = plan.convolution
+    return (c.weights + encoded_floats(c.encoding, count_taps(&c.geometry) * c.depth, column)
+            + encoded_floats(c.encoding, row, min(plan.tiles.panel, plan.width - column)))
 
 
 cdef void transform_weights(const Plan* plan, float* u, int64_t u_stride, int64_t column,
@@ -195,15 +202,14 @@ cdef void transform_weights(const Plan* plan, float* u, int64_t u_stride, int64_
     """These rows of the panel that starts at `column`. Rows that pad the channels become zero."""
     cdef const Convolution* c = plan.convolution
     cdef int64_t width = min(plan.tiles.panel, plan.width - column), depth = plan.k // plan.pieces
-    cdef const float* panel = c.weights + column * count_taps(&c.geometry) * c.depth
     cdef int64_t row = rows.start, end = rows.start + rows.size, piece, channel, n, point, i
     while row < end:
         piece, channel = row // depth, row % depth
         if channel < c.depth:
             n = min(c.depth - channel, end - row)
             plan.tiles.winograd_weights(
-                plan.form, u, u_stride, panel + (piece * plan.form.taps * c.depth + channel) * width,
-                c.depth * width, plan.across.kernel - piece * plan.form.taps, n * width,
+                plan.form, u, u_stride, weights_at(plan, column, piece * plan.form.taps * c.depth + channel),
+                c.encoding.storage, c.depth * width, plan.across.kernel - piece * plan.form.taps, n * width,
             )
         else:
             n = 1

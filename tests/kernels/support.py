@@ -29,13 +29,16 @@ def run_graph(graph, feeds, threads=1, disable=()):
     return profiler.run(program, feeds, range(len(program.outputs))), profiler.steps
 
 
-def run_node(op, *inputs, constants=(), n_outputs=1, threads=1, disable=(), **attrs):
+def run_node(
+    op, *inputs, constants=(), n_outputs=1, threads=1, disable=(), precision="fp32", **attrs
+):
     """One node's outputs, and the name of the kernel that made them."""
     arrays = [None if x is None else np.asarray(x) for x in inputs]
     fed = {i: Value(type=TensorType(x.dtype)) for i, x in enumerate(arrays) if x is not None}
     fed = {i: value for i, value in fed.items() if i not in constants}
     values = [None if x is None else fed.get(i) or constant(x) for i, x in enumerate(arrays)]
     node = Node(op, values, OPERATORS[op].form.defaults | attrs, n_outputs)
+    node.precision = precision
     graph = Graph(list(fed.values()), node.outputs)
     outputs, steps = run_graph(graph, [arrays[i] for i in fed], threads, disable)
     return outputs, steps[-1].kernel

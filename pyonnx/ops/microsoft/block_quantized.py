@@ -10,7 +10,32 @@ from pyonnx.ir import Array, TensorType
 from pyonnx.ops.common import check_choice, matmul, normal_axis, widen
 from pyonnx.ops.packed_formats import unpack_bits
 from pyonnx.ops.quantization import centred
-from pyonnx.ops.registry import MICROSOFT, operator
+from pyonnx.ops.registry import FUSED, MICROSOFT, operator
+
+
+def block_parameters(
+    packed: Array,
+    scales: Array,
+    zero_points: Array | None,
+    *,
+    rows: int,
+    depth: int,
+    bits: int,
+    block_size: int,
+) -> tuple[Array, Array]:
+    """The scales and zero points of MatMulNBits, checked, each as [N, blocks]."""
+    check_choice("bits", bits, 2, 4, 8)
+    if block_size < 16 or block_size.bit_count() != 1:
+        raise ValueError(f"block_size is {block_size}, but must be a power of two from 16 up")
+    blocks = -(-depth // block_size)
+    if packed.size * 8 != rows * blocks * block_size * bits or scales.size != rows * blocks:
+        raise ValueError(f"B and scales must hold {rows} rows of {blocks} blocks of {block_size}")
+    if zero_points is None:
+        zero_points = np.full(scales.shape, 1 << (bits - 1), np.float32)
+    elif zero_points.dtype == np.uint8:
+        unpacked = unpack_bits(zero_points.reshape(rows, -(-blocks * bits // 8)), bits)
+        zero_points = unpacked[:, :blocks]
+    return widen(scales).reshape(rows, blocks), zero_points.reshape(rows, blocks)
 
 
 def _dequantized_rows(
@@ -25,17 +50,10 @@ def _dequantized_rows(
     block_size: int,
 ) -> Array:
     """The weights of MatMulNBits, as float32 [N, K]."""
-    blocks = -(-depth // block_size)
-    if packed.size * 8 != rows * blocks * block_size * bits or scales.size != rows * blocks:
-        raise ValueError(f"B and scales must hold {rows} rows of {blocks} blocks of {block_size}")
-    scales = widen(scales).reshape(rows, blocks)
-    if zero_points is None:
-        zero_points = np.full(scales.shape, 1 << (bits - 1), np.float32)
-    elif zero_points.dtype == np.uint8:
-        zero_points = unpack_bits(zero_points.reshape(rows, -(-blocks * bits // 8)), bits)[
-            :, :blocks
-        ]
-    zero_points = zero_points.reshape(scales.shape)
+    scales, zero_points = block_parameters(
+        packed, scales, zero_points, rows=rows, depth=depth, bits=bits, block_size=block_size
+    )
+    blocks = scales.shape[1]
     codes = unpack_bits(packed.reshape(rows, blocks, block_size * bits // 8), bits)
     if block_of is None:
         weights = centred(codes, zero_points[..., None])
@@ -65,10 +83,7 @@ def matmul_n_bits(
     weight_prepacked: int = 0,
 ) -> Array:
     """Computed in float32, which meets every `accuracy_level`. An empty `b` stands for zeros."""
-    check_choice("bits", bits, 2, 4, 8)
     check_choice("weight_prepacked", weight_prepacked, 0)
-    if block_size < 16 or block_size.bit_count() != 1:
-        raise ValueError(f"block_size is {block_size}, but must be a power of two from 16 up")
     if a.shape[-1:] != (K,):
         raise ValueError(f"the last axis of A must have the length K, which is {K}")
     if b.size == 0:
@@ -86,6 +101,28 @@ def matmul_n_bits(
 @matmul_n_bits.shape
 def _(a: TensorType, *_: TensorType | None, N: int) -> TensorType:
     return a.with_shape(*a.dims[:-1], N)
+
+
+@operator("BlockWeights", domain=FUSED)
+def block_weights(
+    b: Array,
+    scales: Array,
+    zero_points: Array | None = None,
+    *,
+    K: int,
+    N: int,
+    bits: int,
+    block_size: int,
+) -> Array:
+    """The matrix that MatMulNBits multiplies by."""
+    return _dequantized_rows(
+        b, scales, zero_points, None, rows=N, depth=K, bits=bits, block_size=block_size
+    ).T
+
+
+@block_weights.shape
+def _(*_: TensorType | None, K: int, N: int) -> TensorType:
+    return TensorType(np.dtype(np.float32), (K, N))
 
 
 @operator("GatherBlockQuantized", domain=MICROSOFT)

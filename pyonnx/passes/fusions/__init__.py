@@ -9,6 +9,7 @@ from pyonnx.passes.fusions import (
     activations,
     affine,
     attention,
+    blocks,
     convolutions,
     epilogues,
     normalization,
@@ -60,6 +61,7 @@ KERNELS = RuleSet(
     standard_operators.rotary_operator,
     rotary.rotary,
     products.batched_matmul_transpose,
+    blocks.block_weights,
     affine.lone_batch_norm,
     activations.silu,
 )

@@ -14,8 +14,9 @@ from pyonnx.kernels._depthwise import DepthwiseConv
 from pyonnx.kernels._fused import Fused
 from pyonnx.kernels._pooling import Pooling
 from pyonnx.kernels._window import Window
-from pyonnx.runtime.lowering.operands import activate, float_constant, packed
+from pyonnx.runtime.lowering.operands import activate
 from pyonnx.runtime.lowering.registry import Native, Target, algorithm, lowering
+from pyonnx.runtime.lowering.storage import packed, weights_in
 
 WINOGRAD = algorithm("winograd")
 
@@ -53,7 +54,7 @@ def _taps_by_channel(w: Array) -> Array:
 
 @lowering("Conv", "pyonnx.Conv")
 def conv(node: Node, target: Target) -> Native | None:
-    w, groups = float_constant(node.inputs[1]), node.attrs.get("group", 1)
+    w, groups = weights_in(node, node.inputs[1]), node.attrs.get("group", 1)
     if w is None:
         return None
     window, channels = window_of(node, w.shape[2:]), w.shape[1] * groups
@@ -61,7 +62,7 @@ def conv(node: Node, target: Target) -> Native | None:
     matrices = (
         _taps_by_channel(w) if depthwise else np.moveaxis(by_group(w, groups), (1, 2), (-1, -2))
     )
-    weights = packed([matrices], target)
+    weights = packed([matrices], target, None if depthwise else node.precision)
     step: Fused
     if depthwise and w.ndim <= 4 and max(node.attrs.get("dilations") or [1]) <= _MOST_SLAB_DILATION:
         step = DepthwiseConv(window, weights)
@@ -72,11 +73,12 @@ def conv(node: Node, target: Target) -> Native | None:
 
 @lowering("pyonnx.ConvPair")
 def conv_pair(node: Node, target: Target) -> Native | None:
-    w, first_w = float_constant(node.inputs[1]), float_constant(node.inputs[4])
+    w, first_w = weights_in(node, node.inputs[1]), weights_in(node, node.inputs[4])
     if w is None or first_w is None:
         return None
-    first, first_weights = Fused(), packed([first_w.reshape(first_w.shape[:2]).T[None]], target)
+    first_weights = packed([first_w.reshape(first_w.shape[:2]).T[None]], target, node.precision)
     window, weights = window_of(node, w.shape[2:]), packed([_taps_by_channel(w)], target)
+    first = Fused()
     step = DepthwiseConv(window, weights, first_weights, first)
     names = (
         activate(first, node.attrs["first_activation"]),
@@ -87,7 +89,7 @@ def conv_pair(node: Node, target: Target) -> Native | None:
 
 @lowering("ConvTranspose", "pyonnx.ConvTranspose")
 def conv_transpose(node: Node, target: Target) -> Native | None:
-    w, groups = float_constant(node.inputs[1]), node.attrs.get("group", 1)
+    w, groups = weights_in(node, node.inputs[1]), node.attrs.get("group", 1)
     if w is None:
         return None
     kernel, ones = w.shape[2:], (1,) * (w.ndim - 2)
@@ -103,7 +105,16 @@ def conv_transpose(node: Node, target: Target) -> Native | None:
         *map(_phases, kernel, strides, node.attrs.get("dilations") or ones)
     ):
         chosen = (slice(taps.start, taps.stop, taps.step) for _, taps in axes)
-        phases.append((packed([matrices[(slice(None), *chosen)]], target), axes))
+        phases.append(
+            (
+                packed(
+                    [matrices[(slice(None), *chosen)]],
+                    target,
+                    None if depthwise else node.precision,
+                ),
+                axes,
+            )
+        )
     step = ConvTranspose(window, list(phases), len(w), depthwise)
     return Native(step, (1,), activate(step, node.attrs.get("activation")))
 

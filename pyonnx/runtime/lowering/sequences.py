@@ -8,8 +8,9 @@ from pyonnx.ir import Node
 from pyonnx.kernels._attention import Attention
 from pyonnx.kernels._recurrent import Recurrent
 from pyonnx.kernels._rotary import Rotary
-from pyonnx.runtime.lowering.operands import float_constant, packed
+from pyonnx.runtime.lowering.operands import float_constant
 from pyonnx.runtime.lowering.registry import Native, Target, lowering
+from pyonnx.runtime.lowering.storage import packed, weights_in
 
 _CELLS = {  # The number of gates, and the usual activations.
     "RNN": (1, ["tanh"]),
@@ -31,7 +32,7 @@ def rotary(node: Node, target: Target) -> Native:
 
 @lowering(*_CELLS)
 def recurrent(node: Node, target: Target) -> Native | None:
-    attrs, w, r = node.attrs, float_constant(node.inputs[1]), float_constant(node.inputs[2])
+    attrs, w, r = node.attrs, weights_in(node, node.inputs[1]), weights_in(node, node.inputs[2])
     if w is None or r is None or not w.ndim == r.ndim == 3 or not _is_usual(node):
         return None
     directions, hidden = _DIRECTIONS.get(attrs["direction"], 0), attrs["hidden_size"] or r.shape[2]
@@ -44,9 +45,9 @@ def recurrent(node: Node, target: Target) -> Native | None:
         return None
     early = 2 * hidden if node.op == "GRU" and not attrs["linear_before_reset"] else gates
     step = Recurrent(
-        packed([w.swapaxes(1, 2)], target),
-        packed([r[:, :early].swapaxes(1, 2)], target),
-        packed([r[:, early:].swapaxes(1, 2)], target) if early < gates else None,
+        packed([w.swapaxes(1, 2)], target, node.precision),
+        packed([r[:, :early].swapaxes(1, 2)], target, node.precision),
+        packed([r[:, early:].swapaxes(1, 2)], target, node.precision) if early < gates else None,
         bias,
         reverse=attrs["direction"] == "reverse",
         batch_first=attrs["layout"],
