@@ -1,6 +1,7 @@
 /* Elementwise loops. Each is one line of the two lists, which define it and also register it. */
 #pragma once
 #include "functions.h"
+#include "storage.h"
 #include "tiles.h"
 
 INLINE vec hard_sigmoid(vec x, float alpha, float beta) { return clamp(x * alpha + beta, 0, 1); }
@@ -60,7 +61,7 @@ typedef int16_t i16;
 typedef int32_t i32;
 typedef int64_t i64;
 enum { code_f32 = 1, code_u8 = 2, code_i8 = 3, code_i32 = 6, code_i64 = 7, code_b8 = 9, code_f64 = 11 };
-enum { code_u16 = 4, code_i16 = 5 };
+enum { code_u16 = 4, code_i16 = 5, code_f16 = 10, code_bf16 = 16 };
 
 #define COMPARISONS(X, T)                                              \
     X(equal, 2, T, b8, x == z) X(less, 2, T, b8, x < z)                \
@@ -157,4 +158,11 @@ SCALAR_LOOPS(DEFINE_SCALAR_LOOP)
 #define LIST_SCALAR_LOOP(name, arity, T, R, result) \
     {#name, code_##R, OPERANDS(arity, code_##T), name##_##T##_loop},
 
-static const Loop loops[] = {VECTOR_LOOPS(LIST_VECTOR_LOOP) SCALAR_LOOPS(LIST_SCALAR_LOOP){0}};
+#define LIST_HALF_CASTS(type, code)                       \
+    {"to_float32", code_f32, {code}, from_##type##_loop}, \
+    {"to_" #type, code, {code_f32}, to_##type##_loop},
+
+static const Loop loops[] = {
+    VECTOR_LOOPS(LIST_VECTOR_LOOP) SCALAR_LOOPS(LIST_SCALAR_LOOP)
+    LIST_HALF_CASTS(float16, code_f16) LIST_HALF_CASTS(bfloat16, code_bf16){0},
+};

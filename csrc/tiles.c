@@ -11,6 +11,7 @@
 #include "recurrent.h"
 #include "reduce.h"
 #include "softmax.h"
+#include "storage.h"
 #include "windows.h"
 #include "winograd.h"
 
@@ -50,6 +51,8 @@ WITH(TABLE, ISA) = {
     .loops = loops,
     .spin_multiply_adds = spin_multiply_adds,
     .copy_block = copy_block,
+    .widen_row = widen_row,
+    .narrow_row = narrow_row,
     .multiply = multiply,
     .encode_halves = encode_halves,
     .dot_rows = dot_rows,

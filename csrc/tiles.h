@@ -136,6 +136,11 @@ typedef struct {
     void (*copy_block)(void *y, int64_t y_row, int64_t y_column, const void *x, int64_t x_row,
                        int64_t x_column, int64_t rows, int64_t columns, int64_t size);
 
+    /* Between float32 and float16, or bfloat16 if `brain`. Narrowing returns false unless the
+     * largest magnitude is zero or a normal number of the narrow type; NaNs are left out of that. */
+    void (*widen_row)(float *y, const uint16_t *x, int64_t n, bool brain);
+    bool (*narrow_row)(uint16_t *y, const float *x, int64_t n, bool brain);
+
     void (*multiply)(const Product *product);
 
     /* Narrows n floats, which are whole vectors, to a 16-bit storage. */

@@ -9,10 +9,16 @@ from typing import Any
 from pyonnx import formats
 from pyonnx.cli.console import add_json_option, progress_bar, show
 from pyonnx.cli.keys import add_key_options
-from pyonnx.cli.options import Commands, add_command, add_shape_option, check_outputs
+from pyonnx.cli.options import (
+    Commands,
+    add_command,
+    add_precision_options,
+    add_shape_option,
+    check_outputs,
+)
 from pyonnx.passes.report import Report
 from pyonnx.tools.inspect import count_operators
-from pyonnx.tools.optimize import optimize_in_place
+from pyonnx.tools.optimize import FILE_PRECISIONS, optimize_in_place
 from pyonnx.tools.text import table
 
 
@@ -23,6 +29,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         "simplify and fuse a model, and write it as standard ONNX",
         "model.onnx small.onnx",
         "model.onnx small.onnx --shape image=1x3x224x224",
+        "model.onnx half.onnx --precision fp16",
         "model.onnx --explain",
     )
     parser.add_argument("model", metavar="IN", help="an .onnx file")
@@ -33,6 +40,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser.add_argument(
         "--explain", action="store_true", help="list what fused, and why near matches didn't"
     )
+    add_precision_options(parser, "fp16 writes a mixed-precision file", FILE_PRECISIONS)
     add_key_options(parser)
     add_json_option(parser)
     return parser
@@ -44,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
     with progress_bar("optimising"):
         model = formats.read_model(args.model, key=args.key)
         before = count_operators(model)
-        optimize_in_place(model, dict(args.shape), report)
+        optimize_in_place(model, dict(args.shape), report, args.precision, args.keep_float32)
         if args.output is not None:
             formats.save(model, args.output, args.key)
     after = count_operators(model)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from pyonnx.cli.console import progress_bar
 from pyonnx.cli.keys import add_key_options
 from pyonnx.errors import InputError
+from pyonnx.passes.precision import PRECISIONS
 from pyonnx.session import InferenceSession
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -62,7 +63,24 @@ def add_session_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME[,NAME]",
         help="passes, kernels or fast algorithms to leave out",
     )
+    add_precision_options(parser, "the types to store and multiply in")
     add_key_options(parser)
+
+
+def add_precision_options(
+    parser: argparse.ArgumentParser, help: str, choices: Sequence[str] = PRECISIONS
+) -> None:
+    parser.add_argument(
+        "--precision", choices=choices, default="fp32", help=f"{help} (default: fp32)"
+    )
+    parser.add_argument(
+        "--keep-float32",
+        action="extend",
+        default=[],
+        type=lambda names: names.split(","),
+        metavar="NAME[,NAME]",
+        help="nodes and operator types that --precision leaves alone",
+    )
 
 
 def open_session(args: argparse.Namespace) -> InferenceSession:
@@ -72,6 +90,8 @@ def open_session(args: argparse.Namespace) -> InferenceSession:
             threads=args.threads,
             optimize=args.optimize,
             disable=args.disable,
+            precision=args.precision,
+            keep_float32=args.keep_float32,
             key=args.key,
         )
 

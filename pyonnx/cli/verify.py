@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+from typing import Any
 
 from pyonnx.cli.console import add_json_option, progress_bar, show
 from pyonnx.cli.feeds import add_feed_options, load_feeds
 from pyonnx.cli.keys import add_key_options
-from pyonnx.cli.options import Commands, add_command
+from pyonnx.cli.options import Commands, add_command, add_precision_options
+from pyonnx.tools.losses import COSINE_FLOORS, Losses, measure_losses
+from pyonnx.tools.text import table
 from pyonnx.tools.verify import TOLERANCE, Culprit, verify
 
 
@@ -18,6 +21,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         "compare the optimised and the plain graph, and name what changes a result",
         "model.onnx --shape input_ids=1x128",
         "model.onnx --input inputs.npz --tolerance 1e-4",
+        "model.onnx --input inputs.npz --precision fp16",
     )
     parser.add_argument("model", metavar="MODEL", help="an .onnx file")
     add_feed_options(parser)
@@ -28,6 +32,7 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
         metavar="X",
         help=f"the error allowed, as a share of an output's largest element (default: {TOLERANCE})",
     )
+    add_precision_options(parser, "report instead what this precision loses, and where")
     add_key_options(parser)
     add_json_option(parser)
     return parser
@@ -35,11 +40,43 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
 
 def run(args: argparse.Namespace) -> int:
     feeds = load_feeds(args)
+    if args.precision != "fp32":
+        return _compare_precisions(args, feeds)
     with progress_bar("comparing"):
         culprits = verify(args.model, feeds, args.tolerance, args.key)
     data = {"agree": not culprits, "tolerance": args.tolerance, "culprits": culprits}
     show(args, data, _text(culprits, args.tolerance))
     return 1 if culprits else 0
+
+
+def _compare_precisions(args: argparse.Namespace, feeds: dict[str, Any]) -> int:
+    with progress_bar("comparing"):
+        losses = measure_losses(args.model, feeds, args.precision, args.keep_float32, args.key)
+    floor = COSINE_FLOORS[args.precision]
+    agree = all(output.cosine >= floor for output in losses.outputs)
+    verdict = (
+        f"Every output has a cosine of {floor} or more with float32's."
+        if agree
+        else f"An output's cosine is below {floor}; try --keep-float32 on the nodes that lose most."
+    )
+    data = {"agree": agree, "precision": args.precision, "floor": floor, **losses._asdict()}
+    show(args, data, "\n\n".join([*_tables(losses), verdict]))
+    return 0 if agree else 1
+
+
+def _tables(losses: Losses) -> list[str]:
+    outputs = [(name, f"{cosine:.6f}", f"{error:.2e}") for name, cosine, error in losses.outputs]
+    nodes = [(name, op, f"{added:.2e}", f"{total:.2e}") for name, op, added, total in losses.nodes]
+    overflows = [
+        (name, op, f"{peak:.3g}", "stays finite in float32" if contained else "becomes Inf or NaN")
+        for name, op, peak, contained in losses.overflows
+    ]
+    sections = [
+        (("output", "cosine", "largest error / peak"), outputs, (1, 2)),
+        (("nodes that lose most", "operator", "added error", "total error"), nodes, (2, 3)),
+        (("nodes that overflow", "operator", "peak", "result"), overflows, (2,)),
+    ]
+    return [table([header, *rows], right=right) for header, rows, right in sections if rows]
 
 
 def _text(culprits: list[Culprit], tolerance: float) -> str:

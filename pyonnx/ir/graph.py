@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from pyonnx.errors import ModelError
-from pyonnx.ir.types import Array, TensorType, Type
+from pyonnx.ir.types import Array, DType, TensorType, Type
 
 _NOTHING_KNOWN = TensorType()
 
@@ -26,14 +26,16 @@ class Value:
 
     Names are for people: they may be empty or repeat. `type` holds only what was inferred or is
     checked at run time, never a file's `value_info`. A constant's array is never written to.
+    `storage` is "fp16" or "bf16" for a float32 activation that its kernel should write in 16 bits.
     """
 
-    __slots__ = ("constant", "name", "producer", "readers", "type")
+    __slots__ = ("constant", "name", "producer", "readers", "storage", "type")
     __array_ufunc__ = None  # Makes `array * value` build a node.
 
     def __init__(self, name: str = "", type: Type = _NOTHING_KNOWN) -> None:
         self.name = name
         self.type = type
+        self.storage = "fp32"
         self.constant: Array | None = None
         self.producer: Node | None = None
         self.readers: dict[Node, None] = {}  # An ordered set.
@@ -91,9 +93,11 @@ class Value:
         return f"<Value {self.name!r} {self.type}>"
 
 
-def constant(data: Any, name: str = "") -> Value:
+def constant(data: Any, name: str = "", dtype: DType | None = None) -> Value:
+    """Weights may stand for their values in a wider `dtype`, which saves a copy before packing."""
     array = np.asarray(data)
-    value = Value(name, TensorType.of(array))
+    kind = TensorType.of(array)
+    value = Value(name, kind if dtype is None or dtype == array.dtype else kind.with_dtype(dtype))
     value.constant = array
     return value
 

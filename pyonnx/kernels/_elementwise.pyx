@@ -3,6 +3,7 @@
 The tensors are cut into pieces that fit the first-level cache, and a small program of flat loops
 runs on each piece. An operand that is broadcast or strided is first laid flat in a register, which
 is a buffer of one piece, and stays there for as long as the next pieces need the same elements.
+One that is stored in 16 bits is widened on its way there, and the result narrowed on its way out.
 """
 
 from cython.parallel cimport prange, threadid
@@ -25,6 +26,13 @@ from pyonnx.kernels._step cimport (
     share,
     threads_for,
 )
+from pyonnx.kernels._storage cimport (
+    holds_floats,
+    read_floats,
+    stored_as,
+    write_floats,
+    writes_narrow,
+)
 from pyonnx.kernels._tensor cimport (
     BOOL,
     FLOAT32,
@@ -32,6 +40,7 @@ from pyonnx.kernels._tensor cimport (
     ceil_div,
     count,
     is_dense,
+    is_stored_narrow,
     item_size,
     move_axis,
     offset_of,
@@ -41,14 +50,14 @@ from pyonnx.kernels._tensor cimport (
     stretch,
     widen_shape,
 )
-from pyonnx.kernels._tiles cimport Loop, LoopFunction
+from pyonnx.kernels._tiles cimport Loop, LoopFunction, Tiles
 from pyonnx.kernels._walk cimport merge_walk
 
 cdef enum:
     MOST_INPUTS = 12
     MOST_INSTRUCTIONS = 48
     MOST_REGISTERS = MOST_INPUTS + MOST_INSTRUCTIONS
-    MOST_TYPINGS = 8
+    MOST_TYPINGS = 12
     PIECE = 1024
     TRANSPOSED_WIDTH = 32
 
@@ -111,7 +120,9 @@ cdef class Elementwise(Step):
                 return DECLINED
         if y.dtype == 0 or not fits_memory(y):
             return DECLINED
-        if not self.place_output(call, job.infallible):
+        if y.dtype == FLOAT32:
+            y.dtype = stored_as(call, 0)
+        if not self.place_output(call, job.infallible and not writes_narrow(call)):
             return NO_MEMORY
         if count(y) == 0:
             return DONE
@@ -123,7 +134,7 @@ cdef class Elementwise(Step):
         job.register_size = round_up(job.width * job.height * job.register_size, 64) + 64
         nanoseconds = count(y) * (0.1 + 0.07 * self.length)
         threads = threads_for(call, nanoseconds)
-        own = self.n_registers * job.register_size
+        own = (self.n_registers + 1) * job.register_size  # The last is for changing widths.
         registers = <char*>scratch(call, threads * own)
         if registers == NULL:
             return NO_MEMORY
@@ -143,7 +154,7 @@ cdef class Elementwise(Step):
         cdef int i, typing, k
         job.register_size, job.infallible = 1, True
         for i in range(self.n_inputs):
-            dtypes[i] = operand(call, i).dtype
+            dtypes[i] = FLOAT32 if holds_floats(operand(call, i)) else operand(call, i).dtype
             job.register_size = max(job.register_size, item_size(dtypes[i]))
         for i in range(self.length):
             instruction = &self.program[i]
@@ -196,6 +207,7 @@ cdef class Elementwise(Step):
         cdef const void* operands[3]
         cdef const Instruction* instruction = self.program
         cdef char* target = NULL
+        cdef char* spare = buffers + self.n_registers * job.register_size
         for k in range(self.n_inputs, self.n_registers):
             registers[k] = buffers + k * job.register_size
         for piece in range(pieces.start, pieces.start + pieces.size):
@@ -212,11 +224,10 @@ cdef class Elementwise(Step):
             for k in range(self.n_inputs):
                 t = &job.tensors[k + 1]
                 registers[k] = starts[k + 1]
-                if (self.read_inputs >> k) & 1 and not is_flat(t, rows, columns):
+                if (self.read_inputs >> k) & 1 and not is_register(t, rows, columns):
                     registers[k] = buffers + k * job.register_size
                     if held_size != rows * 2 * PIECE + columns or held[k] != starts[k + 1]:
-                        self.tiles.copy_block(registers[k], columns, 1, starts[k + 1], t.strides[last - 1],
-                                              t.strides[last], rows, columns, item_size(t.dtype))
+                        load(self.tiles, registers[k], t, starts[k + 1], rows, columns, spare)
                     held[k] = starts[k + 1]
             held_size = rows * 2 * PIECE + columns
             t = &job.tensors[0]
@@ -225,13 +236,13 @@ cdef class Elementwise(Step):
                 for k in range(instruction.arity):
                     operands[k] = registers[instruction.operands[k]]
                 target = registers[instruction.target]
-                if i == self.length - 1 and is_flat(t, rows, columns):
+                if i == self.length - 1 and is_register(t, rows, columns):
                     target = starts[0]
                 if not job.functions[i](target, operands, n, instruction.alpha, instruction.beta):
                     return False
             if target != starts[0]:
-                self.tiles.copy_block(starts[0], t.strides[last - 1], t.strides[last], target, columns,
-                                      1, rows, columns, item_size(t.dtype))
+                if not store(self.tiles, target, t, starts[0], rows, columns, spare):
+                    return False
         return True
 
 
@@ -242,6 +253,38 @@ cdef inline const Tensor* operand(const Call* call, int index) noexcept nogil:
 
 cdef inline bint is_flat(const Tensor* t, int64_t rows, int64_t columns) noexcept nogil:
     return (columns == 1 or t.strides[t.rank - 1] == 1) and (rows == 1 or t.strides[t.rank - 2] == columns)
+
+
+cdef inline bint is_register(const Tensor* t, int64_t rows, int64_t columns) noexcept nogil:
+    """Whether the loops can work on a piece of `t` where it lies."""
+    return is_flat(t, rows, columns) and not is_stored_narrow(t.dtype)
+
+
+cdef inline void load(const Tiles* tiles, char* values, const Tensor* t, char* start, int64_t rows,
+                      int64_t columns, char* spare) noexcept nogil:
+    cdef bint is_narrow = is_stored_narrow(t.dtype)
+    cdef Tensor flat
+    flat.dtype, flat.data = t.dtype, start
+    if not is_flat(t, rows, columns):
+        flat.data = spare if is_narrow else values
+        tiles.copy_block(flat.data, columns, 1, start, t.strides[t.rank - 2], t.strides[t.rank - 1],
+                         rows, columns, item_size(t.dtype))
+    if is_narrow:
+        read_floats(tiles, &flat, 0, rows * columns, <float*>values)
+
+
+cdef inline bint store(const Tiles* tiles, char* values, const Tensor* t, char* start, int64_t rows,
+                       int64_t columns, char* spare) noexcept nogil:
+    cdef Tensor flat
+    flat.dtype, flat.data = t.dtype, values
+    if is_stored_narrow(t.dtype):
+        flat.data = start if is_flat(t, rows, columns) else spare
+        if not write_floats(tiles, &flat, 0, rows * columns, <float*>values):
+            return False
+    if flat.data != start:
+        tiles.copy_block(start, t.strides[t.rank - 2], t.strides[t.rank - 1], flat.data, columns, 1,
+                         rows, columns, item_size(t.dtype))
+    return True
 
 
 cdef void cut_pieces(Job* job, int n) noexcept nogil:

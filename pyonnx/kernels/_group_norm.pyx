@@ -1,6 +1,6 @@
 """InstanceNormalization and GroupNormalization, with the channels first or last in memory."""
 
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memset
@@ -13,14 +13,24 @@ from pyonnx.kernels._step cimport (
     Call,
     Status,
     Step,
-    all_float32,
     allocate_like,
     can_overwrite,
     scratch,
     share,
     threads_for,
 )
-from pyonnx.kernels._tensor cimport Tensor, ceil_div, count, is_dense, move_axis, span
+from pyonnx.kernels._storage cimport (
+    Stages,
+    make_stages,
+    place_floats,
+    read_floats,
+    stage,
+    stored_as,
+    takes_floats,
+    write_floats,
+    writes_narrow,
+)
+from pyonnx.kernels._tensor cimport FLOAT32, Tensor, ceil_div, count, is_dense, move_axis, span
 from pyonnx.kernels._tiles cimport Tiles
 
 cdef enum:
@@ -28,11 +38,13 @@ cdef enum:
 
 cdef struct Job:
     const Tiles* tiles
-    const float* x
-    float* y
+    const Tensor* x
+    const Tensor* y
+    Stages stages
     bint channels_last
     int64_t images, channels, pixels, chunk_pixels, chunks
-    double* moments  # [image, chunk, 2, channel], about each channel's first pixel.
+    float* origins  # [image, channel]: each channel's first pixel.
+    double* moments  # [image, chunk, 2, channel], about the origins.
     float* factors  # [image, 3, channel]: shift, scale and bias.
 
 
@@ -48,10 +60,10 @@ cdef class GroupNorm(Step):
     cdef Status run(self, Call* call) noexcept nogil:
         cdef Tensor x = call.inputs[0][0], turned = x
         cdef Tensor* y = call.outputs
-        cdef int64_t task, groups
+        cdef int64_t task, groups, stretch, misfits = 0
         cdef int i, threads = threads_for(call, 0.15 * count(&x))
         cdef Job job
-        if not all_float32(call) or x.rank < 3 or count(&x) == 0:
+        if not takes_floats(call, 1) or x.rank < 3 or count(&x) == 0:
             return DECLINED
         job.images, job.channels, job.pixels = x.dims[0], x.dims[1], span(&x, 2, x.rank)
         groups = self.groups if self.groups else job.channels
@@ -66,32 +78,40 @@ cdef class GroupNorm(Step):
         job.chunks = ceil_div(job.pixels, job.chunk_pixels)
         job.moments = <double*>scratch(call, job.images * job.chunks * 2 * job.channels * sizeof(double))
         job.factors = <float*>scratch(call, job.images * 3 * job.channels * sizeof(float))
-        if x.data == call.inputs[0].data and can_overwrite(call, 0):
+        job.origins = <float*>scratch(call, job.images * job.channels * sizeof(float))
+        stretch = min(job.chunk_pixels, job.pixels) * (job.channels if job.channels_last else 1)
+        if job.origins == NULL or not make_stages(call, &job.stages, threads, 1, stretch):
+            return NO_MEMORY
+        if (x.data == call.inputs[0].data and x.dtype == FLOAT32 and not writes_narrow(call)
+                and can_overwrite(call, 0)):
             share(y, &x)
         else:
             y[0] = x
+            y.dtype = stored_as(call, 0)
             allocate_like(call, y, &x)
         if job.moments == NULL or job.factors == NULL or y.buffer == NULL:
             return NO_MEMORY
-        job.tiles, job.x, job.y = self.tiles, <float*>x.data, <float*>y.data
+        job.tiles, job.x, job.y = self.tiles, &x, y
 
+        find_origins(&job)
         for task in prange(job.images * job.chunks, num_threads=threads, schedule="static"):
-            measure(&job, task // job.chunks, task % job.chunks)
+            measure(&job, task // job.chunks, task % job.chunks, stage(&job.stages, threadid(), 0))
         for task in range(job.images * groups):
             self.find_factors(call, &job, task // groups, task % groups, job.channels // groups)
         for task in prange(job.images * job.chunks, num_threads=threads, schedule="static"):
-            apply_factors(&job, task // job.chunks, task % job.chunks)
-        return DONE
+            misfits += not apply_factors(&job, task // job.chunks, task % job.chunks,
+                                         stage(&job.stages, threadid(), 0))
+        return DECLINED if misfits else DONE
 
     cdef void find_factors(self, const Call* call, const Job* job, int64_t image, int64_t group,
                            int64_t size) noexcept nogil:
-        cdef int64_t channel, chunk, step = 1 if job.channels_last else job.pixels
-        cdef const float* origins = job.x + image * job.channels * job.pixels
+        cdef int64_t channel, chunk
+        cdef const float* origins = job.origins + image * job.channels
         cdef float* factors = job.factors + image * 3 * job.channels
         cdef const double* moments
-        cdef double origin = origins[group * size * step], distance, first = 0, second = 0, mean, scale
+        cdef double origin = origins[group * size], distance, first = 0, second = 0, mean, scale
         for channel in range(group * size, (group + 1) * size):
-            distance = origins[channel * step] - origin
+            distance = origins[channel] - origin
             first += job.pixels * distance
             second += job.pixels * distance * distance
             for chunk in range(job.chunks):
@@ -110,31 +130,52 @@ cdef inline float element(const Tensor* vector, int64_t index) noexcept nogil:
     return (<float*>vector.data)[index * vector.strides[0]]
 
 
-cdef void measure(const Job* job, int64_t image, int64_t chunk) noexcept nogil:
-    cdef const float* x = job.x + image * job.channels * job.pixels
+cdef void find_origins(const Job* job) noexcept nogil:
+    cdef int64_t image, channel, at, step = 1 if job.channels_last else job.pixels
+    cdef float* origin = job.origins
+    for image in range(job.images):
+        for channel in range(job.channels):
+            at = image * job.channels * job.pixels + channel * step
+            origin[0] = read_floats(job.tiles, job.x, at, 1, origin)[0]
+            origin += 1
+
+
+cdef void measure(const Job* job, int64_t image, int64_t chunk, float* buffer) noexcept nogil:
+    cdef const float* origins = job.origins + image * job.channels
     cdef double* moments = job.moments + (image * job.chunks + chunk) * 2 * job.channels
-    cdef int64_t start = chunk * job.chunk_pixels, n = min(job.chunk_pixels, job.pixels - start), channel
+    cdef int64_t start = chunk * job.chunk_pixels, n = min(job.chunk_pixels, job.pixels - start)
+    cdef int64_t channel, at = image * job.channels * job.pixels
+    cdef const float* x
     cdef double pair[2]
     if job.channels_last:
         memset(moments, 0, 2 * job.channels * sizeof(double))
-        job.tiles.column_moments(moments, x, x + start * job.channels, job.channels, n, job.channels)
+        x = read_floats(job.tiles, job.x, at + start * job.channels, n * job.channels, buffer)
+        job.tiles.column_moments(moments, origins, x, job.channels, n, job.channels)
         return
     for channel in range(job.channels):
         pair[0] = pair[1] = 0
-        job.tiles.row_moments(pair, x[channel * job.pixels], x + channel * job.pixels + start, n)
+        x = read_floats(job.tiles, job.x, at + channel * job.pixels + start, n, buffer)
+        job.tiles.row_moments(pair, origins[channel], x, n)
         moments[channel], moments[job.channels + channel] = pair[0], pair[1]
 
 
-cdef void apply_factors(const Job* job, int64_t image, int64_t chunk) noexcept nogil:
-    cdef const float* shift = job.factors + image * 3 * job.channels
-    cdef const float* scale = shift + job.channels
-    cdef const float* bias = scale + job.channels
-    cdef int64_t start = chunk * job.chunk_pixels, n = min(job.chunk_pixels, job.pixels - start), i, at
+cdef bint apply_factors(const Job* job, int64_t image, int64_t chunk, float* buffer) noexcept nogil:
+    cdef const float* factors = job.factors + image * 3 * job.channels
+    cdef int64_t start = chunk * job.chunk_pixels, n = min(job.chunk_pixels, job.pixels - start), i
+    cdef bint fits = True
     if job.channels_last:
-        for i in range(start, start + n):
-            at = (image * job.pixels + i) * job.channels
-            job.tiles.standardize(job.y + at, job.x + at, job.channels, shift, scale, bias, 1)
+        for i in range(image * job.pixels + start, image * job.pixels + start + n):
+            fits &= standardize(job, i * job.channels, job.channels, factors, buffer)
     else:
         for i in range(job.channels):
-            at = (image * job.channels + i) * job.pixels + start
-            job.tiles.standardize(job.y + at, job.x + at, n, shift + i, scale + i, bias + i, 0)
+            fits &= standardize(job, (image * job.channels + i) * job.pixels + start, n,
+                                factors + i, buffer)
+    return fits
+
+
+cdef inline bint standardize(const Job* job, int64_t at, int64_t n, const float* factors,
+                             float* buffer) noexcept nogil:
+    cdef float* y = place_floats(job.y, at, buffer)
+    job.tiles.standardize(y, read_floats(job.tiles, job.x, at, n, buffer), n, factors,
+                          factors + job.channels, factors + 2 * job.channels, job.channels_last)
+    return write_floats(job.tiles, job.y, at, n, y)

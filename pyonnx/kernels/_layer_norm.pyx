@@ -1,10 +1,10 @@
 """LayerNormalization and RMSNormalization, optionally of a sum."""
 
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t
 
 from pyonnx.kernels._copy cimport make_dense
-from pyonnx.kernels._rows cimport allocate_or_overwrite, as_matrix, row_of
+from pyonnx.kernels._rows cimport allocate_or_overwrite, as_matrix, row_offset
 from pyonnx.kernels._step cimport (
     DECLINED,
     DONE,
@@ -12,10 +12,19 @@ from pyonnx.kernels._step cimport (
     Call,
     Status,
     Step,
-    all_float32,
     allocate,
     optional_input,
     threads_for,
+)
+from pyonnx.kernels._storage cimport (
+    Stages,
+    make_stages,
+    place_floats,
+    read_floats,
+    stage,
+    stored_as,
+    takes_floats,
+    write_floats,
 )
 from pyonnx.kernels._tensor cimport Tensor, count, narrow, normal_axis, stretch, widen_shape
 from pyonnx.kernels._tiles cimport LoopFunction, float_loop
@@ -24,8 +33,9 @@ cdef struct Job:
     Tensor terms[2]
     const float* scale
     const float* bias
-    float* y
-    float* total
+    const Tensor* y
+    const Tensor* total
+    Stages stages
 
 
 cdef class LayerNorm(Step):
@@ -44,12 +54,14 @@ cdef class LayerNorm(Step):
     cdef Status run(self, Call* call) noexcept nogil:
         cdef Tensor* y = call.outputs
         cdef Status status
-        cdef int64_t row
-        cdef int i, axis
+        cdef int64_t row, misfits = 0
+        cdef int i, axis, threads
         cdef Job job
         y[0] = call.inputs[0][0]
-        y.buffer = NULL
-        if not all_float32(call) or not widen_shape(y, call.inputs[self.n_terms - 1]):
+        y.buffer, y.dtype = NULL, stored_as(call, 0)
+        if not takes_floats(call, self.n_terms):
+            return DECLINED
+        if not widen_shape(y, call.inputs[self.n_terms - 1]):
             return DECLINED
         axis = normal_axis(self.axis, y.rank)
         if axis < 0 or count(y) == 0:
@@ -64,27 +76,41 @@ cdef class LayerNorm(Step):
             stretch(&job.terms[i], y)
             if not as_matrix(call, &job.terms[i], axis):
                 return NO_MEMORY
+        threads = threads_for(call, 0.3 * count(y))
+        if not make_stages(call, &job.stages, threads, 2, job.terms.dims[1]):
+            return NO_MEMORY
         if call.n_outputs > 1:
             y[1] = y[0]
+            y[1].dtype = stored_as(call, 1)
             if not allocate(call, y + 1):
                 return NO_MEMORY
         if not allocate_or_overwrite(call, y, 0):
             return NO_MEMORY
-        job.y, job.total = <float*>y.data, <float*>y[call.n_outputs - 1].data
-        for row in prange(job.terms.dims[0], num_threads=threads_for(call, 0.3 * count(y)),
-                          schedule="static"):
-            self.normalize(&job, row)
-        return DONE
+        job.y, job.total = y, y + 1 if call.n_outputs > 1 else NULL
+        for row in prange(job.terms.dims[0], num_threads=threads, schedule="static"):
+            misfits += not self.normalize(&job, row, threadid())
+        return DECLINED if misfits else DONE
 
-    cdef void normalize(self, const Job* job, int64_t row) noexcept nogil:
-        cdef int64_t n = job.terms.dims[1]
-        cdef const float* x = row_of(job.terms, row)
-        cdef const void* operands[2]
+    cdef bint normalize(self, const Job* job, int64_t row, int thread) noexcept nogil:
+        cdef int64_t n = job.terms.dims[1], at = row * n
+        cdef float* y = place_floats(job.y, at, stage(&job.stages, thread, 0))
+        cdef float* total = y
+        cdef const void* terms[2]
+        cdef const float* x
+        cdef int i
+        for i in range(self.n_terms):
+            terms[i] = read_floats(self.tiles, job.terms + i, row_offset(job.terms + i, row), n,
+                                   stage(&job.stages, thread, i))
+        x = <const float*>terms[0]
         if self.n_terms == 2:
-            operands[0], operands[1] = x, row_of(job.terms + 1, row)
-            x = job.total + row * n
-            self.add(<float*>x, operands, n, 0, 0)
-        self.tiles.normalize_row(job.y + row * n, x, n, job.scale, job.bias, self.epsilon, self.centred)
+            if job.total != NULL:
+                total = place_floats(job.total, at, stage(&job.stages, thread, 1))
+            self.add(total, terms, n, 0, 0)
+            if job.total != NULL and not write_floats(self.tiles, job.total, at, n, total):
+                return False
+            x = total
+        self.tiles.normalize_row(y, x, n, job.scale, job.bias, self.epsilon, self.centred)
+        return write_floats(self.tiles, job.y, at, n, y)
 
 
 cdef Status read_parameter(Call* call, int index, int axis, const float** values) noexcept nogil:

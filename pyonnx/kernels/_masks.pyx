@@ -17,6 +17,7 @@ from pyonnx.kernels._step cimport (
     scratch,
 )
 from pyonnx.kernels._tensor cimport (
+    BFLOAT16,
     FLOAT16,
     FLOAT32,
     FLOAT64,
@@ -151,7 +152,7 @@ cdef class NonZero(Step):
         cdef Tensor x = call.inputs[0][0]
         cdef Tensor* y = call.outputs
         cdef int64_t found, n = count(&x), item = item_size(x.dtype)
-        cdef bint has_sign = x.dtype in (FLOAT16, FLOAT32, FLOAT64)  # -0.0 is zero too.
+        cdef bint has_sign = x.dtype in (BFLOAT16, FLOAT16, FLOAT32, FLOAT64)  # -0.0 is zero too.
         cdef int64_t* positions = <int64_t*>scratch(call, n * sizeof(int64_t))
         if positions == NULL or not make_dense(call, &x):
             return NO_MEMORY

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t
 
 from pyonnx.kernels._copy cimport make_dense
 from pyonnx.kernels._step cimport Call, allocate, can_overwrite, share
+from pyonnx.kernels._storage cimport writes_narrow
 from pyonnx.kernels._tensor cimport Tensor, is_dense, merge_axes, offset_of, remove_axis, same_shape, span
 
 
@@ -25,16 +26,19 @@ cdef inline bint as_matrix(Call* call, Tensor* t, int axis) noexcept nogil:
     return True
 
 
+cdef inline int64_t row_offset(const Tensor* t, int64_t index) noexcept nogil:
+    return index * t.strides[0] if t.rank == 2 else offset_of(t, t.rank - 1, index)
+
+
 cdef inline float* row_of(const Tensor* t, int64_t index) noexcept nogil:
-    if t.rank == 2:
-        return <float*>t.data + index * t.strides[0]
-    return <float*>t.data + offset_of(t, t.rank - 1, index)
+    return <float*>t.data + row_offset(t, index)
 
 
 cdef inline bint allocate_or_overwrite(Call* call, Tensor* y, int index) noexcept nogil:
     """Row-major memory for `y`: that of the input with this index, if it is free and fits."""
     cdef const Tensor* x = call.inputs[index]
-    if can_overwrite(call, index) and is_dense(x) and same_shape(x, y):
+    cdef bint is_alike = x.dtype == y.dtype and is_dense(x) and same_shape(x, y)
+    if is_alike and can_overwrite(call, index) and not writes_narrow(call):
         share(y, x)
         return True
     return allocate(call, y)

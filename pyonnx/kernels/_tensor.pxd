@@ -21,6 +21,11 @@ cdef enum:  # ONNX's codes. Anything else is OPAQUE: `data` is then a Python obj
     FLOAT64 = 11
     UINT32 = 12
     UINT64 = 13
+    BFLOAT16 = 16
+
+cdef enum:  # float32 tensors that are stored in 16 bits. NumPy forms get them widened.
+    STORED_FLOAT16 = 100
+    STORED_BFLOAT16 = 101
 
 cdef enum Origin:
     POOLED  # Lies in the pool.
@@ -48,7 +53,11 @@ cdef inline int64_t item_size(int dtype) noexcept nogil:
         return 4
     if dtype in (INT64, FLOAT64, UINT64):
         return 8
-    return 2 if dtype in (UINT16, INT16, FLOAT16) else 1
+    return 2 if dtype in (UINT16, INT16, FLOAT16, BFLOAT16) or is_stored_narrow(dtype) else 1
+
+
+cdef inline bint is_stored_narrow(int dtype) noexcept nogil:
+    return dtype in (STORED_FLOAT16, STORED_BFLOAT16)
 
 
 cdef inline int64_t ceil_div(int64_t a, int64_t b) noexcept nogil:

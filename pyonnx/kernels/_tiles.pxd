@@ -108,6 +108,8 @@ cdef extern from "tiles.h" nogil:
         double spin_multiply_adds(int64_t rounds) noexcept nogil
         void copy_block(void* y, int64_t y_row, int64_t y_column, const void* x, int64_t x_row,
                         int64_t x_column, int64_t rows, int64_t columns, int64_t size) noexcept nogil
+        void widen_row(float* y, const uint16_t* x, int64_t n, flag brain) noexcept nogil
+        flag narrow_row(uint16_t* y, const float* x, int64_t n, flag brain) noexcept nogil
         void multiply(const Product* product) noexcept nogil
         Loss encode_halves(uint16_t* y, const float* x, int64_t n, Storage storage) noexcept nogil
         void dot_rows(float* y, const float* x, const float* matrix, int64_t row, int64_t rows,

@@ -6,6 +6,7 @@ import numpy as np
 
 from pyonnx.ir import Graph, Node, Value
 from pyonnx.ops.chains import ELEMENTWISE, MOST_INPUTS, MOST_LINKS, Link
+from pyonnx.passes.precision.ranges import is_float32, is_narrow
 
 NAME = "elementwise_chains"
 
@@ -26,7 +27,9 @@ def join_chains(graph: Graph) -> None:
 def _can_link(node: Node) -> bool:
     if node.op in ELEMENTWISE and "grid" in node.attrs:  # Between float32 and codes.
         return True
-    values = (value for value in (*node.inputs, *node.outputs) if value is not None)
+    values = [value for value in (*node.inputs, *node.outputs) if value is not None]
+    if node.op == "Cast" and any(map(is_float32, values)) and any(map(is_narrow, values)):
+        return True
     return node.op in ELEMENTWISE and all(
         value.tensor.dtype is not None and value.tensor.dtype in _CHAINED_DTYPES for value in values
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pyonnx.errors import InputError
 from pyonnx.ir import Graph, Model
 from pyonnx.passes import chains, fusions, quantized, rows, simplifications
+from pyonnx.passes.precision import lifting
 from pyonnx.passes.quantized import weights
 from pyonnx.passes.report import Report
 from pyonnx.passes.rewriter import RuleSet
@@ -48,6 +49,12 @@ def _fuse(rules: RuleSet, portable: bool | None = None) -> Stage:
     return Stage("all", rules.names, run, portable)
 
 
+def _lift(graph: Graph, options: Options) -> None:
+    """Then the fusions that 16 bits ruled out run again, but for the one that undoes lifting."""
+    if lifting.NAME not in options.disabled and lifting.lift(graph):
+        fusions.STANDARD.apply(graph, options.disabled | {"norm_casts"}, options.report)
+
+
 def _for_sessions(name: str, rewrite: Callable[[Graph], None]) -> Stage:
     def run(graph: Graph, options: Options) -> None:
         if name not in options.disabled:
@@ -63,6 +70,7 @@ PIPELINE = [
     _fuse(fusions.STANDARD),
     _fuse(fusions.FOR_FILES, portable=True),
     Stage("all", simplifications.NAMES, _simplify, portable=True),
+    Stage("all", [lifting.NAME], _lift, portable=False),
     _fuse(fusions.KERNELS, portable=False),
     _fuse(fusions.EPILOGUES, portable=False),
     _fuse(fusions.MERGES, portable=False),

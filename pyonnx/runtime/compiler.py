@@ -11,7 +11,8 @@ from pyonnx.ir.storage import release_pages
 from pyonnx.kernels._frame import Plan
 from pyonnx.ops import OPERATORS
 from pyonnx.ops.custom import CUSTOM
-from pyonnx.runtime.lowering import Target, lower
+from pyonnx.runtime.lowering import Native, Target, lower
+from pyonnx.runtime.lowering.narrow import storage_name, with_storage
 from pyonnx.runtime.lowering.views import VIEWS
 from pyonnx.runtime.program import OMITTED, Instruction, Program
 
@@ -36,8 +37,8 @@ def compile_graph(graph: Graph, target: Target, *, nested: bool = False) -> Prog
                 name=node.name or node.output.name,
                 op=_operator_type(node),
                 label=node.describe(),
-                kernel=f"{type(native.step).__name__} {native.detail}" if native else "numpy",
-                step=native.step if native else None,
+                kernel=_kernel_name(node, native),
+                step=with_storage(node, native.step) if native else None,
                 form=OPERATORS[node.op].form,
                 attrs={k: v for k, v in node.attrs.items() if not isinstance(v, Graph)},
                 inputs=operands,
@@ -58,6 +59,12 @@ def compile_graph(graph: Graph, target: Target, *, nested: bool = False) -> Prog
 
 def _operator_type(node: Node) -> str:
     return node.attrs["call"].name.rpartition(".")[2] if node.op == CUSTOM else node.op_type
+
+
+def _kernel_name(node: Node, native: Native | None) -> str:
+    if native is None:
+        return "numpy"
+    return f"{type(native.step).__name__} {native.detail}{storage_name(node)}"
 
 
 def _needed(
@@ -123,9 +130,10 @@ class _Slots:
 
 
 def _usable_constant(value: Value) -> Array:
-    """The array, aligned. Only Gather reads misaligned memory, so that its tables stay mapped."""
+    """The array, aligned and of its dtype. Only Gather reads misaligned, mapped tables."""
     array = value.constant
     assert array is not None
+    array = array.astype(value.tensor.dtype, copy=False)
     if array.flags.aligned or (
         array.ndim > 1 and all(n.op == "Gather" and n.inputs[1] is not value for n in value.readers)
     ):

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pyonnx import formats
+from pyonnx.errors import InputError
 from pyonnx.ir import Model, Node, Port, TensorType, Value
 from pyonnx.ops import OPERATORS
 from pyonnx.ops.registry import MICROSOFT
 from pyonnx.passes.pipeline import run_pipeline
+from pyonnx.passes.precision import Narrowing, checked_precision
 from pyonnx.passes.report import Report
 from pyonnx.passes.upgrade import upgrade
 from pyonnx.tools.inputs import InputShapes, narrow_inputs
@@ -19,9 +22,15 @@ from pyonnx.tools.opsets import FALLBACK_OPSET, FUSIONS_AFTER_FALLBACK, choose_o
 if TYPE_CHECKING:
     import onnx
 
+FILE_PRECISIONS = ("fp32", "fp16")
+
 
 def optimize(
-    model: formats.ModelSource, input_shapes: InputShapes | None = None
+    model: formats.ModelSource,
+    input_shapes: InputShapes | None = None,
+    *,
+    precision: str = "fp32",
+    keep_float32: Iterable[str] = (),
 ) -> onnx.ModelProto:
     """A smaller model that gives the same answers, with the same inputs, outputs and metadata.
 
@@ -32,23 +41,36 @@ def optimize(
     Args:
         model: A path, bytes, a binary file or an `onnx.ModelProto`, which is left as it is.
         input_shapes: Sizes to fix, by input. The result accepts no others, and is often smaller.
+        precision: "fp16" stores weights, and the activations between safe operators, in float16.
+        keep_float32: Names of nodes, and operator types, that `precision` leaves alone.
     """
     loaded = formats.read_model(model)
-    optimize_in_place(loaded, input_shapes)
+    optimize_in_place(loaded, input_shapes, None, precision, keep_float32)
     proto: onnx.ModelProto = formats.to_proto(loaded, loaded.opsets)
     return proto
 
 
 def optimize_in_place(
-    model: Model, input_shapes: InputShapes | None, report: Report | None = None
+    model: Model,
+    input_shapes: InputShapes | None,
+    report: Report | None = None,
+    precision: str = "fp32",
+    keep_float32: Iterable[str] = (),
 ) -> None:
     """Take a model from what its file has to what should be written, its opsets included."""
+    if precision not in FILE_PRECISIONS:
+        raise InputError(
+            f"a file's precision is 'fp32' or 'fp16', not {precision!r}; "
+            "the others are options of InferenceSession"
+        )
+    narrowing = Narrowing(model.graph, checked_precision(precision, keep_float32))
     if input_shapes is not None:
         narrow_inputs(model, input_shapes)
     opset = choose_opset(model)
     upgrade(model, keep={MICROSOFT})
     disable = FUSIONS_AFTER_FALLBACK if opset == FALLBACK_OPSET else ()
     run_pipeline(model, disable=disable, portable=True, report=report)
+    narrowing.spell_out(model.graph)
     model.opsets[""] = opset
     for graph in model.graph.walk():
         for node in graph.nodes:

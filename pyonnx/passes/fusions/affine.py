@@ -163,5 +163,5 @@ def fold_input_shift(x: Value, c: Value, weights: Value, layer: Node) -> Value:
     shift, bias = _input_vector(c, x, layer), _bias_of(layer)
     require_small(shift)
     sums = kernel.sum(tuple(range(2, kernel.ndim)), float).reshape(_by_group(layer))
-    added = (sums * shift).sum(-1).ravel().astype(kernel.dtype)
+    added = (sums * shift).sum(-1).ravel().astype(shift.dtype)
     return _rebuilt(layer, x, weights, added if bias is None else bias + added)

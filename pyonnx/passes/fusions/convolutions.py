@@ -50,7 +50,7 @@ def conv_1d(x: Value, weights: Value, conv: Node, root: Node) -> Value | None:
     pads = conv.attrs["pads"] or ()
     require(not any(pads[axis - 2 :: 2]), "the squeezed axis is padded")
     lists = {k: v[3 - axis :: 2] for k, v in conv.attrs.items() if isinstance(v, tuple)}
-    row = constant(kernel.squeeze(axis), weights.name)
+    row = constant(kernel.squeeze(axis), weights.name, weights.tensor.dtype)
     return op.Conv(_squeezed(x, axis), row, conv.input(2), **conv.attrs | lists)
 
 

@@ -117,7 +117,7 @@ def last_two_swapped(rank: int) -> tuple[int, ...]:
 def transposed(value: Value) -> Value:
     """`value` with its last two axes swapped, adding no Transpose to one that is already there."""
     if value.constant is not None:
-        return constant(value.constant.swapaxes(-1, -2), value.name)
+        return constant(value.constant.swapaxes(-1, -2), value.name, value.tensor.dtype)
     perm = last_two_swapped(value.tensor.rank)
     if value.producer is not None and value.producer.op == "Transpose":
         earlier = permutation(value.producer)

@@ -85,7 +85,7 @@ def add_before_matmul(x: Value, c: Value, weights: Value) -> Value | None:
     facts.require_dtype(x, WIDE_FLOATS)
     require_small(shift)
     with np.errstate(all="ignore"):
-        bias = np.einsum("k,kn->n", shift, matrix, dtype=float).astype(matrix.dtype)
+        bias = np.einsum("k,kn->n", shift, matrix, dtype=float).astype(shift.dtype)
     require(np.isfinite(bias).all(), "the weights are not finite")
     return op.Add(op.MatMul(x, weights), bias)
 

@@ -32,7 +32,7 @@ def _projection(node: Node, x: Value) -> _Projection | None:
     matrix = weights.constant
     if matrix is None or matrix.ndim != 2 or node.input(3) or node.attrs.get("activation"):
         return None
-    if matrix.dtype != np.float32 or x.tensor.dims[-1:] != matrix.shape[:1]:
+    if weights.tensor.dtype != np.float32 or x.tensor.dims[-1:] != matrix.shape[:1]:
         return None
     vector = None if bias is None else facts.array(bias, "a bias")
     return _Projection(node.output, weights, matrix.shape[1], vector)

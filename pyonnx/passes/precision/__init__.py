@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from pyonnx.errors import InputError
-from pyonnx.ir import Graph, Node
-from pyonnx.passes.precision import policy
+from pyonnx.ir import Graph, Node, Value
+from pyonnx.passes.precision import activations, policy, portable, positions, ranges, tables
 from pyonnx.passes.precision.kept import Kept
 
 PRECISIONS = ("fp32", "fp16", "bf16", "int8")
@@ -44,14 +42,44 @@ class Narrowing:
         self._kept = Kept(graph, precision.keep_float32)
 
     def apply(self, graph: Graph) -> None:
+        """For a session: mark products and activations, whose kernels then do the narrowing."""
+        for scope in self._scopes(graph):
+            for node in scope.products:
+                node.precision = self._name
+            if self._name in ranges.CODES:
+                activations.store_narrow(scope.graph, self._name, scope.values, scope.kept)
+                tables.narrow_tables(scope.graph, self._name, scope.lookups, portable=False)
+
+    def spell_out(self, graph: Graph) -> None:
+        """For a file: the same in float16 tensors and Casts."""
+        for scope in self._scopes(graph):
+            portable.narrow_weights(scope.graph, scope.products)
+            tables.narrow_tables(scope.graph, self._name, scope.lookups, portable=True)
+            portable.narrow_regions(scope.graph, scope.values, scope.kept)
+
+    def _scopes(self, graph: Graph) -> Iterator[_Scope]:
         if self._name == "fp32":
             return
         kept = self._kept.find(graph)
         for scope in graph.walk():
-            for node in scope.nodes:
-                if policy.has_weights(node) and node not in kept and _is_float32(node):
-                    node.precision = self._name
+            exact = positions.exact_values(scope, nested=scope is not graph)
+            values = set(filter(ranges.is_float32, positions.activations(scope) - exact))
+            free = [node for node in scope.nodes if node not in kept]
+            products = {
+                node
+                for node in filter(policy.has_weights, free)
+                if any(map(ranges.is_float32, filter(None, node.inputs)))
+                and not positions.is_on_positions(node, exact)
+            }
+            lookups = {node for node in free if node.op == "Gather" and node.output in values}
+            yield _Scope(scope, kept, values, products, lookups)
 
 
-def _is_float32(product: Node) -> bool:
-    return any(value and value.tensor.dtype == np.float32 for value in product.inputs)
+class _Scope(NamedTuple):
+    """A graph or subgraph, and what may be narrowed in it."""
+
+    graph: Graph
+    kept: set[Node]
+    values: set[Value]
+    products: set[Node]
+    lookups: set[Node]

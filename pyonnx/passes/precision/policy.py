@@ -45,6 +45,7 @@ _STANDS_FOR = {
     "FusedGemm": "Gemm",
     "FusedMatMul": "MatMul",
 }
+_RECURRENT = ("RNN", "GRU", "LSTM")
 _GROUPS = {
     op_type: (name, group)
     for name, groups in POLICY.items()
@@ -74,6 +75,20 @@ def group(node: Node) -> str:
     return _GROUPS.get(op_types(node)[-1], (OTHER, ""))[1]
 
 
+def weight_positions(node: Node) -> tuple[int, ...]:
+    """The inputs that the node's kernel packs, if they are constant."""
+    if node.op in _RECURRENT:
+        return 1, 2
+    return (1,) if node.op in ("MatMul", "Gemm", "Conv", "ConvTranspose") else ()
+
+
+def count_activations(node: Node) -> int:
+    """How many of a safe node's first inputs may be narrow. The rest are scales, masks or axes."""
+    if group(node) in ("arithmetic", "activations") or node.op == "Concat":
+        return len(node.inputs)
+    return {"Attention": 3, "AddLayerNormalization": 2}.get(node.op_type, 1)
+
+
 def has_weights(node: Node) -> bool:
     """Whether the node multiplies by operands that its kernel may store narrow."""
-    return group(node) == "products" or node.op in ("RNN", "GRU", "LSTM")
+    return group(node) == "products" or node.op in _RECURRENT

@@ -1,0 +1,113 @@
+"""Running a float16 or bfloat16 file on the float32 kernels, with all their fusions.
+
+A lifted node computes in float32, and hands its result unrounded to other lifted nodes. Anything
+else sees the declared type through a Cast: outputs, subgraphs, rare operators, and those whose
+answer jumps with the last digit. The file's own narrowing Casts stay, and still round and overflow.
+Weights stay in their 16-bit arrays, which the kernels pack from.
+"""
+
+from __future__ import annotations
+
+from pyonnx.ir import DType, Graph, Node, Value, constant, dtypes
+from pyonnx.ops.chains import ELEMENTWISE
+from pyonnx.passes.precision import policy
+from pyonnx.passes.precision.ranges import CODES, FLOAT32, FLOAT32_CODE, cast, is_narrow
+
+NAME = "lift_to_float32"
+
+# These get rounded inputs, so that they decide as they would in the declared type.
+_DISCONTINUOUS = frozenset(
+    {"Floor", "Ceil", "Round", "Sign", "Mod", "IsInf", "ArgMax", "ArgMin", "TopK", "Hardmax"}
+    | {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
+)
+# These take a part of what may be a large table or cache, which is not widened for their sake.
+_SELECTING = frozenset({"Gather", "GatherElements", "GatherND", "Slice", "Concat", "Shape", "Size"})
+_CONTINUOUS = (ELEMENTWISE - {"Cast"}) | {
+    *("RNN", "GRU", "LSTM", "Resize", "Pad", "GridSample", "Trilu", "Mean", "LpNormalization"),
+    *("ScatterND", "ScatterElements", "GroupQueryAttention", "MatMulNBits"),
+}
+
+
+def lift(graph: Graph) -> bool:
+    """Lift a typed graph and its subgraphs, and say whether there was anything to lift."""
+    return any([_Lifter().run(scope) for scope in graph.walk()])  # noqa: C419 (no short cut)
+
+
+class _Lifter:
+    def __init__(self) -> None:
+        self._declared: dict[Value, DType] = {}  # Of the results of lifted nodes.
+        self._rounded: dict[Value, Value] = {}
+        self._widened: dict[tuple[Value, bool], Value] = {}
+        self._needless: dict[Value, Value] = {}  # Casts of lifted values to float32.
+
+    def run(self, graph: Graph) -> bool:
+        if not any(map(is_narrow, graph.values())):
+            return False
+        for node in (*graph.nodes, graph.result):
+            if node.op == "Cast":
+                self._visit_cast(node)
+            elif self._can_lift(node):
+                self._lift(node)
+            else:
+                node.set_inputs(value and self._as_declared(value) for value in node.inputs)
+        for widened, lifted in self._needless.items():
+            widened.replace_with(lifted)
+        graph.tidy()
+        return True
+
+    def _can_lift(self, node: Node) -> bool:
+        inputs = list(filter(None, node.inputs))
+        if not any(value in self._declared or is_narrow(value) for value in inputs):
+            return False
+        if any(value.tensor.dtype is None for value in (*inputs, *node.outputs)):
+            return False
+        if node.op in _SELECTING:
+            unlifted = [value for value in inputs if is_narrow(value)]
+            return not self._declared.keys().isdisjoint(inputs) and all(
+                value.constant is not None for value in unlifted
+            )
+        is_listed = node.op_type in _CONTINUOUS or node.op in _DISCONTINUOUS
+        return is_listed or policy.classify(node) != policy.OTHER
+
+    def _lift(self, node: Node) -> None:
+        inputs = list(node.inputs)
+        for i, value in enumerate(inputs):
+            if value is not None:
+                value = self._as_declared(value) if node.op in _DISCONTINUOUS else value
+                inputs[i] = self._as_float32(value, is_weight=i in policy.weight_positions(node))
+        node.set_inputs(inputs)
+        for value in filter(is_narrow, node.outputs):
+            assert value.tensor.dtype is not None
+            self._declared[value] = value.tensor.dtype
+            value.type = value.tensor.with_dtype(FLOAT32)
+
+    def _visit_cast(self, node: Node) -> None:
+        """The kernels convert 16 bits only from and to float32, so other Casts go through it."""
+        x, to = node.inputs[0], node.attrs["to"]
+        if x is None or x.tensor.dtype is None:
+            return
+        source = x.tensor.dtype
+        if x in self._declared and to == FLOAT32_CODE:
+            self._needless[node.output] = x
+        elif x in self._declared or (is_narrow(x) and to != FLOAT32_CODE):
+            node.set_inputs([self._as_float32(self._as_declared(x))])
+        elif source.kind in "biu" and (
+            to == CODES["fp16"] or (to == CODES["bf16"] and source.itemsize < 4)
+        ):  # Where float32 would round, float16 overflows anyway.
+            node.set_inputs([cast(x, FLOAT32_CODE)])
+
+    def _as_declared(self, value: Value) -> Value:
+        if value in self._declared and value not in self._rounded:
+            self._rounded[value] = cast(value, dtypes.to_code(self._declared[value]))
+        return self._rounded.get(value, value)
+
+    def _as_float32(self, value: Value, is_weight: bool = False) -> Value:
+        array = value.constant
+        key = value, is_weight and array is not None
+        if is_narrow(value) and key not in self._widened:
+            if array is None:
+                self._widened[key] = cast(value, FLOAT32_CODE)
+            else:
+                data = array if is_weight else array.astype(FLOAT32)
+                self._widened[key] = constant(data, value.name, FLOAT32)
+        return self._widened.get(key, value)

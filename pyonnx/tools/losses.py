@@ -1,0 +1,165 @@
+"""What a narrower precision costs on given inputs: at each output, and at the nodes that cause it.
+
+The model runs once in float32 and once in that precision, and the steps' results are compared.
+A step's loss is the error of its results beyond that of its inputs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyonnx import formats
+from pyonnx.ir import Array, dtypes
+from pyonnx.kernels._frame import Frame
+from pyonnx.passes.precision import ranges
+from pyonnx.runtime import Executor, Program
+from pyonnx.session import InferenceSession
+
+COSINE_FLOORS = {"fp16": 0.999, "bf16": 0.999, "int8": 0.98}
+
+_SAMPLED = 4096  # How many elements of a step's result are kept for comparing.
+_MOST_LOSERS = 10
+
+
+class OutputError(NamedTuple):
+    name: str
+    cosine: float  # With float32's, each less its mean; for integers, the share that are equal.
+    largest: float  # The largest error, as a share of float32's largest element.
+
+
+class Loss(NamedTuple):
+    node: str
+    op: str
+    added: float  # Root mean square error, as a share of the result's root mean square.
+    total: float
+
+
+class Overflow(NamedTuple):
+    node: str
+    op: str
+    peak: float  # In float32.
+    contained: bool  # Whether the result stayed finite even so.
+
+
+class Losses(NamedTuple):
+    outputs: list[OutputError]
+    nodes: list[Loss]  # Those that lose most, the worst first.
+    overflows: list[Overflow]  # Where values first leave the type's range.
+
+
+class _Trace(NamedTuple):
+    inputs: list[Array]  # Samples of the float tensors that the step read and wrote.
+    outputs: list[Array]
+    input_peak: float
+    output_peak: float
+
+
+def measure_losses(
+    model: formats.ModelSource,
+    feeds: Mapping[str, Any],
+    precision: str,
+    keep_float32: Iterable[str] = (),
+    key: bytes | None = None,
+) -> Losses:
+    narrow = InferenceSession(model, precision=precision, keep_float32=keep_float32, key=key)
+    actual, steps = _trace(narrow, feeds)
+    del narrow
+    expected, references = _trace(InferenceSession(model, key=key), feeds)
+    limit = ranges.NORMAL_RANGES[precision][1] if precision == "fp16" else math.inf
+
+    losses, overflows = [], []
+    for place in filter(references.__contains__, steps):
+        (name, op, _), step, reference = place, steps[place], references[place]
+        total = _error(step.outputs, reference.outputs)
+        added = total - _error(step.inputs, reference.inputs)
+        if math.isfinite(step.input_peak) and math.isfinite(reference.output_peak):
+            contained = math.isfinite(step.output_peak)
+            if not contained or reference.input_peak <= limit < reference.output_peak:
+                overflows.append(Overflow(name, op, reference.output_peak, contained))
+        if added > 0:
+            losses.append(Loss(name, op, added, total))
+    outputs = [
+        _output_error(name, value, expected[name])
+        for name, value in actual.items()
+        if isinstance(value, np.ndarray)
+    ]
+    return Losses(outputs, sorted(losses, key=lambda loss: -loss.added)[:_MOST_LOSERS], overflows)
+
+
+class _Tracer(Executor):
+    """Records each step by its name, its operator and how many like it came before."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.traces: dict[tuple[str, str, int], _Trace] = {}
+        self._seen: Counter[tuple[str, str]] = Counter()
+
+    def walk(self, program: Program, frame: Frame) -> None:
+        for index, instruction in enumerate(program.instructions):
+            inputs, input_peak = _summarise(frame.load(instruction.inputs))
+            if (stop := frame.advance(index, index + 1)) <= index:
+                self.stand_in(program, frame, stop)
+            kept = tuple(slot for slot in instruction.outputs if slot not in instruction.releases)
+            outputs, output_peak = _summarise(frame.load(kept))
+            label = instruction.name, instruction.op
+            self._seen[label] += 1
+            self.traces[(*label, self._seen[label])] = _Trace(
+                inputs, outputs, input_peak, output_peak
+            )
+
+
+def _trace(
+    session: InferenceSession, feeds: Mapping[str, Any]
+) -> tuple[dict[str, Any], dict[tuple[str, str, int], _Trace]]:
+    engine, tracer = session._engine, _Tracer()
+    return dict(zip(engine.output_names, engine.run_on(tracer, None, feeds))), tracer.traces
+
+
+def _summarise(values: list[Any]) -> tuple[list[Array], float]:
+    """A sample of each float tensor, the same for equal sizes, and the peak of them all."""
+    arrays = [x for x in values if isinstance(x, np.ndarray) and dtypes.is_float(x.dtype)]
+    samples = [
+        x.flat[np.random.default_rng(0).integers(x.size, size=_SAMPLED)]
+        if x.size > _SAMPLED
+        else x.flatten()
+        for x in arrays
+    ]
+    with np.errstate(all="ignore"):
+        return samples, float(np.max([0, *map(ranges.peak, arrays)]))
+
+
+def _error(actual: list[Array], expected: list[Array]) -> float:
+    """The largest relative error of any pair, over the elements that are finite in both."""
+    errors = [0.0]
+    for x, reference in zip(actual, expected):
+        if x.shape == reference.shape:
+            x, reference = _finite_pairs(x, reference)
+            errors.append(float(np.linalg.norm(x - reference) / (np.linalg.norm(reference) or 1)))
+    return max(errors)
+
+
+def _finite_pairs(actual: Array, expected: Array) -> tuple[Array, Array]:
+    finite = np.isfinite(actual) & np.isfinite(expected)
+    return actual[finite].astype(float), expected[finite].astype(float)
+
+
+def _output_error(name: str, actual: Array, expected: Array) -> OutputError:
+    if actual.shape != expected.shape:
+        return OutputError(name, 0.0, 1.0)
+    if not dtypes.is_float(expected.dtype):
+        agreement = float(np.mean(actual == expected)) if expected.size else 1.0
+        return OutputError(name, agreement, float(agreement < 1))
+    if not np.array_equal(np.isfinite(actual), np.isfinite(expected)):
+        return OutputError(name, 0.0, 1.0)
+    x, reference = _finite_pairs(actual, expected)
+    largest = ranges.peak(x - reference) / (ranges.peak(reference) or 1)
+    if reference.size < 2 or not np.ptp(reference):  # Nothing is left once the mean is taken.
+        return OutputError(name, max(1 - largest**2 / 2, 0), largest)
+    x, reference = x - x.mean(), reference - reference.mean()
+    cosine = x @ reference / (np.linalg.norm(x) * np.linalg.norm(reference) or 1)
+    return OutputError(name, float(cosine), largest)
