@@ -1,4 +1,4 @@
-"""Convolutions on narrow products: of 8-bit codes, and of floats that are narrowed as they are read.
+"""Convolutions on narrow products: of 8-bit codes, and of floats narrowed as they are read.
 
 Outputs are channels-last in memory, whatever the input was.
 """
@@ -204,7 +204,8 @@ cdef Status read_parameters(Call* call, DotConvolution* c) noexcept nogil:
 
 cdef bint take_matrices(Call* call, DotConvolution* c, DotWeights weights) noexcept nogil:
     cdef int64_t group
-    c.groups, c.matrices = weights.groups, <DotMatrix*>scratch(call, weights.groups * sizeof(DotMatrix))
+    c.groups = weights.groups
+    c.matrices = <DotMatrix*>scratch(call, weights.groups * sizeof(DotMatrix))
     for group in range(c.groups if c.matrices != NULL else 0):
         c.matrices[group] = weights.matrix(group)
     return c.matrices != NULL

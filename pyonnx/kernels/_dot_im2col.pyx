@@ -36,7 +36,7 @@ cdef struct Workspace:  # One thread's. Successive tasks often share their block
 
 
 cdef bint convolve_dots(Call* call, const DotConvolution* c) noexcept nogil:
-    cdef int64_t m = count_stops(&c.geometry), taps = count_taps(&c.geometry), ticket
+    cdef int64_t m = count_stops(&c.geometry), taps = count_taps(&c.geometry), _ticket
     cdef Blocking blocking = choose_blocks(call, c, m, taps)
     cdef Workspace** own = <Workspace**>scratch(call, blocking.threads * sizeof(void*))
     cdef int thread
@@ -48,7 +48,7 @@ cdef bint convolve_dots(Call* call, const DotConvolution* c) noexcept nogil:
         if own[thread] == NULL:
             return False
     deal(&tasks, count_tasks(blocking), blocking.threads)
-    for ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
+    for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
         convolve_block(call.tiles, c, blocking, claim(&tasks, threadid()), own[threadid()])
     return True
 

@@ -34,7 +34,8 @@ class Grid(NamedTuple):
         return np.asarray(codes.clip(self.low, self.high))
 
     def quantize(self, x: Array) -> Array:
-        return self.nearest(np.asarray(x / np.float32(self.scale)))
+        with np.errstate(over="ignore"):
+            return self.nearest(np.asarray(x / np.float32(self.scale)))
 
     def dequantize(self, codes: Array) -> Array:
         return dequantize_linear(codes, np.array(self.scale, np.float32), np.array(self.zero_point))

@@ -121,8 +121,7 @@ def _narrowed(grid: Grid, clamp: Node | None) -> Grid:
         )
     )
     require(low <= high, "the bounds are not in order")
-    with np.errstate(over="ignore"):
-        ends = grid.quantize(np.array([low, high], np.float32))
+    ends = grid.quantize(np.array([low, high], np.float32))
     return grid._replace(low=int(ends[0]), high=int(ends[1]))
 
 

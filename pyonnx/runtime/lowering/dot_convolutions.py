@@ -31,7 +31,8 @@ def integer_conv(node: Node, target: Target) -> Native | None:
     zero_points = _codes(node.input(3)) if node.input(3) else np.zeros((), np.int8)
     if w is None or zero_points is None:
         return None
-    if any(v and v.tensor.dtype not in dots.CODES for v in (node.inputs[0], node.input(2))):
+    dtypes = {value.tensor.dtype for value in (node.inputs[0], node.input(2)) if value}
+    if len(dtypes) > 1 or not dtypes.issubset(dots.CODES):
         return None
     if any(v and v.tensor.dtype != dtype for v, dtype in zip(node.inputs[4:], _VECTOR_DTYPES)):
         return None
