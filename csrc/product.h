@@ -242,21 +242,3 @@ static void multiply(const Product *p) {
     if (p->m == 0) return;
     p->encoding.storage == STORED_FLOAT32 ? multiply_in_passes(p, PASS_DEPTH, NULL) : multiply_decoding(p);
 }
-
-static void dot_rows(float *y, const float *x, const float *matrix, int64_t row, int64_t rows,
-                     int64_t depth) {
-    for (int64_t i = 0; i < rows; i += LANES) {
-        vec sums[LANES];
-        const float *starts[LANES];
-        UNROLL for (int r = 0; r < LANES; r++)
-            sums[r] = splat(0), starts[r] = matrix + MIN(i + r, rows - 1) * row;
-        for (int64_t k = 0; k < depth; k += LANES) {
-            vec part = load_up_to(x + k, depth - k);
-            UNROLL for (int r = 0; r < LANES; r++)
-                sums[r] = muladd(part, load_up_to(starts[r] + k, depth - k), sums[r]);
-        }
-        transpose(sums);
-        UNROLL for (int r = 1; r < LANES; r++) sums[0] += sums[r];
-        store_up_to(y + i, sums[0], rows - i);
-    }
-}

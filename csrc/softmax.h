@@ -68,12 +68,3 @@ static float exponentiate_scores(float *x, const float *mask, int64_t n, float s
     for (; i < n; i += LANES) top = larger(scale_scores(x, mask, i, n - i, scale), top);
     return exponentiate(x, x, n, fold_lanes(larger, top));
 }
-
-static void rotate_row(float *y, const float *x, const float *cos, const float *sin, int64_t half) {
-    for (int64_t i = 0, j = half; i < half; i += LANES, j += LANES) {
-        const int64_t left = half - i;
-        vec first = load_up_to(x + i, left), second = load_up_to(x + j, left);
-        store_up_to(y + i, first * load_up_to(cos + i, left) - second * load_up_to(sin + i, left), left);
-        store_up_to(y + j, second * load_up_to(cos + j, left) + first * load_up_to(sin + j, left), left);
-    }
-}

@@ -1,6 +1,7 @@
 /* Compiled once for each instruction set, with -DISA=name, into the table `tiles_name`. */
 #include "tiles.h"
 
+#include "attention.h"
 #include "code_windows.h"
 #include "copy.h"
 #include "depthwise.h"
@@ -55,7 +56,6 @@ WITH(TABLE, ISA) = {
     .narrow_row = narrow_row,
     .multiply = multiply,
     .encode_halves = encode_halves,
-    .dot_rows = dot_rows,
     .depthwise = depthwise,
     .combine_windows = combine_windows,
     .winograd_input = winograd_input,
@@ -69,6 +69,8 @@ WITH(TABLE, ISA) = {
     .standardize = standardize,
     .softmax_row = softmax_row,
     .exponentiate_scores = exponentiate_scores,
+    .score_keys = score_keys,
+    .weigh_values = weigh_values,
     .rotate_row = rotate_row,
     .lstm_cell = lstm_cell,
     .gru_reset = gru_reset,

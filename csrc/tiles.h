@@ -146,10 +146,6 @@ typedef struct {
     /* Narrows n floats, which are whole vectors, to a 16-bit storage. */
     Loss (*encode_halves)(uint16_t *y, const float *x, int64_t n, Storage storage);
 
-    /* y[i] = the dot product of x with row i of `matrix`. */
-    void (*dot_rows)(float *y, const float *x, const float *matrix, int64_t row, int64_t rows,
-                     int64_t depth);
-
     void (*depthwise)(const Depthwise *depthwise);
     void (*combine_windows)(const Windows *windows);
 
@@ -187,8 +183,17 @@ typedef struct {
     /* Turns x into exp(z - max z), with z = x * scale + mask, and returns its sum. */
     float (*exponentiate_scores)(float *x, const float *mask, int64_t n, float scale);
 
-    /* y = x * cos + (-second half, first half) * sin. */
-    void (*rotate_row)(float *y, const float *x, const float *cos, const float *sin, int64_t half);
+    /* Attention's two products for a few queries, which read each key and value once. Each query
+     * has `depth` floats in `queries`, a row of `scores`, and `width` floats in `y`. */
+    void (*score_keys)(float *scores, int64_t score_row, const float *queries, int64_t n_queries,
+                       const float *keys, int64_t key_row, int64_t n_keys, int64_t depth);
+    void (*weigh_values)(float *y, const float *scores, int64_t score_row, int64_t n_queries,
+                         const float *values, int64_t value_row, int64_t n_keys, int64_t width);
+
+    /* y = x * cos + (-second half, first half) * sin. The second half's cos and sin start at
+     * `second`, which is 0 where the halves share them. */
+    void (*rotate_row)(float *y, const float *x, const float *cos, const float *sin, int64_t half,
+                       int64_t second);
 
     /* Recurrent cells with the usual activations, and gates in ONNX's order. `from_input` and
      * `from_state` are the two products with their biases. A GRU whose reset gate comes before the

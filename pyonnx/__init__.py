@@ -8,6 +8,7 @@ from pyonnx.errors import (
     OutOfMemoryError,
     UnsupportedError,
 )
+from pyonnx.generation import generate
 from pyonnx.ir import TensorType
 from pyonnx.ops.custom import operator
 from pyonnx.session import InferenceSession
@@ -23,6 +24,7 @@ __all__ = [
     "OutOfMemoryError",
     "TensorType",
     "UnsupportedError",
+    "generate",
     "infer_shapes",
     "operator",
     "optimize",

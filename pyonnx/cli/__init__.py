@@ -21,6 +21,7 @@ from pyonnx.cli import (
     diff,
     draw,
     encrypt,
+    generate,
     inspect,
     keygen,
     optimize,
@@ -30,7 +31,20 @@ from pyonnx.cli import (
 )
 from pyonnx.cli.console import report
 
-_COMMANDS = (run, inspect, profile, bench, optimize, verify, diff, draw, keygen, encrypt, decrypt)
+_COMMANDS = (
+    run,
+    generate,
+    inspect,
+    profile,
+    bench,
+    optimize,
+    verify,
+    diff,
+    draw,
+    keygen,
+    encrypt,
+    decrypt,
+)
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # What shells report for SIGINT and SIGPIPE.
 
 

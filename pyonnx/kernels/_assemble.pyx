@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int64_t
 
+from pyonnx.kernels._cache cimport extend_in_place
 from pyonnx.kernels._copy cimport copy
 from pyonnx.kernels._step cimport (
     DECLINED,
@@ -59,7 +60,7 @@ cdef class Concat(Step):
         cdef const Tensor* largest = call.inputs[0]
         cdef Tensor* y = call.outputs
         cdef Tensor part = largest[0]
-        cdef int i, axis = normal_axis(self.axis, part.rank)
+        cdef int i, first = 0, axis = normal_axis(self.axis, part.rank)
         cdef int64_t length = 0
         for i in range(call.n_inputs):
             if axis < 0 or call.inputs[i] == NULL or call.inputs[i].rank != part.rank:
@@ -70,11 +71,14 @@ cdef class Concat(Step):
             length += part.dims[axis]
             if count(&part) > count(largest):
                 largest = call.inputs[i]
-        y[0] = part
-        y.dims[axis], length = length, 0
-        if not allocate_output(call, largest):
-            return NO_MEMORY
-        for i in range(call.n_inputs):
+        if extend_in_place(call, y, call.inputs[0], axis, length):
+            first, length = 1, call.inputs[0].dims[axis]
+        else:
+            y[0] = part
+            y.dims[axis], length = length, 0
+            if not allocate_output(call, largest):
+                return NO_MEMORY
+        for i in range(first, call.n_inputs):
             part = y[0]
             narrow(&part, axis, length, call.inputs[i].dims[axis])
             copy(call, &part, call.inputs[i])

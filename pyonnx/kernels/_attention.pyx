@@ -5,12 +5,12 @@ sequence. So the Reshapes and Transposes that split and join the heads copy noth
 """
 
 from cython.parallel cimport prange
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint8_t
-from libc.string cimport memset
 
 from pyonnx.kernels._blocking cimport Range, Tasks, claim, deal, part_of, product_nanoseconds
 from pyonnx.kernels._copy cimport make_dense
+from pyonnx.kernels._heads cimport Job, head_row, weigh_scores
 from pyonnx.kernels._packing cimport pack
 from pyonnx.kernels._rows cimport make_rows_contiguous, matrix_of
 from pyonnx.kernels._step cimport (
@@ -26,6 +26,7 @@ from pyonnx.kernels._step cimport (
     scratch,
     threads_for,
 )
+from pyonnx.kernels._streaming cimport stream_keys, suits_streaming
 from pyonnx.kernels._tensor cimport (
     BOOL,
     FLOAT32,
@@ -34,26 +35,33 @@ from pyonnx.kernels._tensor cimport (
     ceil_div,
     count,
     insert_axis,
-    offset_of,
     round_up,
     span,
     stretch,
     swap_axes,
     widen_shape,
 )
-from pyonnx.kernels._tiles cimport Product, plain_product
+from pyonnx.kernels._tiles cimport REDUCE_MAGNITUDES, REDUCE_MAX, Product, Tiles, plain_product
 
 cdef enum:
     MOST_ROWS = 48
     SCORE_FLOATS = 36864
-    FEW_QUERIES = 2  # Up to this many, packing the keys would cost more than it saves.
+    SKIPPED_KEYS = 64  # Hidden keys are skipped in runs of this many, which are whole panels.
 
-cdef struct Job:
-    Tensor q, k, v, mask, y  # All stretched over the leading axes; k and v over their own heads.
-    bint masked
-    int64_t queries, keys, depth, width
-    int64_t blocks, score_row
-    int64_t keys_size, values_size  # Of their packed forms, or 0 to read them in place.
+# While scores stay within ±MODERATE, a key masked with HIDDEN or less gets a weight of exactly
+# zero beside one masked with more than -MODERATE.
+cdef double HIDDEN = -1e35, MODERATE = 1e30
+
+cdef struct Layout:
+    int64_t blocks
+    int64_t keys_size, values_size  # Of their packed forms; values_size is 0 to read in place.
+
+cdef struct Head:
+    int64_t index
+    const float* keys
+    const float* values
+    int64_t value_row  # 0 if they are packed.
+    double magnitude  # Of all keys and values together, or -1 until it is needed.
 
 
 cdef class Attention(Step):
@@ -68,33 +76,14 @@ cdef class Attention(Step):
 
     cdef Status run(self, Call* call) noexcept nogil:
         cdef Job job
-        cdef int64_t heads, rows, thread, own, lanes = self.tiles.lanes
-        cdef int threads
-        cdef float* owned
-        cdef Tasks tasks
         cdef Status status = self.prepare(call, &job)
         if status != DONE:
             return status
-        heads = span(&job.y, 0, job.y.rank - 2)
-        call.flops = 2.0 * heads * job.queries * job.keys * (job.depth + job.width)
-        threads = threads_for(call, heads * product_nanoseconds(self.tiles, job.queries, job.keys, job.depth + job.width))
+        job.tiles, job.scale, job.group = self.tiles, self.scale, self.group
+        job.nan_to_zero, job.heads = self.nan_to_zero, span(&job.y, 0, job.y.rank - 2)
         job.score_row = round_up(job.keys, 16) | 16  # An odd number of cache lines.
-        rows = min(max(SCORE_FLOATS // job.score_row // 6 * 6, 12), MOST_ROWS)
-        job.blocks = ceil_div(job.queries, rows)
-        job.keys_size = job.depth * round_up(job.keys, lanes)
-        job.values_size = job.keys * round_up(job.width, lanes)
-        if job.queries <= FEW_QUERIES and job.k.strides[job.k.rank - 1] == 1:
-            job.keys_size = 0
-        if job.queries <= 12 and job.width % lanes == 0 and job.v.strides[job.v.rank - 1] == 1 and job.v.strides[job.v.rank - 2] != 0:
-            job.values_size = 0
-        own = round_up(job.keys_size + job.values_size + min(rows, job.queries) * job.score_row, 16)
-        owned = <float*>scratch(call, threads * own * sizeof(float))
-        if owned == NULL:
-            return NO_MEMORY
-        deal(&tasks, heads * job.blocks, threads)
-        for thread in prange(tasks.threads, num_threads=tasks.threads, schedule="static"):
-            self.run_blocks(&job, &tasks, thread, owned + thread * own)
-        return DONE
+        call.flops = 2.0 * job.heads * job.queries * job.keys * (job.depth + job.width)
+        return stream_keys(call, &job) if suits_streaming(&job) else attend_by_blocks(call, &job)
 
     cdef Status prepare(self, Call* call, Job* job) noexcept nogil:
         """Broadcast the inputs together, and allocate the output."""
@@ -103,7 +92,8 @@ cdef class Attention(Step):
         cdef int order[MAX_RANK]
         cdef int i, last
         for i in range(3):
-            if call.inputs[i].dtype != FLOAT32 or call.inputs[i].rank < 2 + (self.group > 1) or count(call.inputs[i]) == 0:
+            other = call.inputs[i][0]
+            if other.dtype != FLOAT32 or other.rank < 2 + (self.group > 1) or count(&other) == 0:
                 return DECLINED
         job.q, job.k, job.v = call.inputs[0][0], call.inputs[1][0], call.inputs[2][0]
         job.depth, job.width = job.q.dims[job.q.rank - 1], job.v.dims[job.v.rank - 1]
@@ -150,54 +140,126 @@ cdef class Attention(Step):
         stretch(&job.v, &shape)
         return DONE
 
-    cdef void run_blocks(self, const Job* job, Tasks* tasks, int thread, float* memory) noexcept nogil:
-        cdef Tensor keys, values
-        cdef int64_t block = claim(tasks, thread), head, packed_head = -1
-        while block >= 0:
-            head = block // job.blocks
-            if head // self.group != packed_head:
-                packed_head = head // self.group
-                keys, values = matrix_of(&job.k, packed_head), matrix_of(&job.v, packed_head)
-                if job.keys_size:
-                    swap_axes(&keys, 0, 1)
-                    pack(self.tiles, memory, job.keys, 0, &keys)
-                    keys.data = <char*>memory
-                if job.values_size:
-                    pack(self.tiles, memory + job.keys_size, job.width, 0, &values)
-                    values.data, values.strides[0] = <char*>(memory + job.keys_size), 0
-            self.attend(job, head, part_of(job.queries, block % job.blocks, job.blocks, 6), &keys,
-                        &values, memory + job.keys_size + job.values_size)
-            block = claim(tasks, thread)
 
-    cdef void attend(self, const Job* job, int64_t head, Range rows, const Tensor* keys,
-                     const Tensor* values, float* scores) noexcept nogil:
-        cdef int across = job.y.rank - 2
-        cdef int64_t q_row = job.q.strides[across], y_row = job.y.strides[across], i
-        cdef const float* q = <float*>job.q.data + offset_of(&job.q, across, head) + rows.start * q_row
-        cdef float* y = <float*>job.y.data + offset_of(&job.y, across, head) + rows.start * y_row
-        cdef const float* mask = NULL
-        cdef float factors[MOST_ROWS]
-        cdef float zero = 0
-        cdef Product product
-        if job.keys_size:
-            product = plain_product(scores, job.score_row, q, q_row, <float*>keys.data, rows.size, job.keys, job.depth)
-            self.tiles.multiply(&product)
+cdef Status attend_by_blocks(Call* call, const Job* job) noexcept nogil:
+    cdef int64_t rows = min(max(SCORE_FLOATS // job.score_row // 6 * 6, 12), MOST_ROWS)
+    cdef int64_t thread, own, lanes = job.tiles.lanes
+    cdef const int64_t* value_strides = job.v.strides + job.v.rank - 2
+    cdef int threads = threads_for(call, job.heads * product_nanoseconds(
+        job.tiles, job.queries, job.keys, job.depth + job.width
+    ))
+    cdef Layout layout = Layout(ceil_div(job.queries, rows), job.depth * round_up(job.keys, lanes),
+                                job.keys * round_up(job.width, lanes))
+    cdef float* owned
+    cdef Tasks tasks
+    if job.queries <= 12 and job.width % lanes == 0 and value_strides[1] == 1 and value_strides[0]:
+        layout.values_size = 0
+    own = layout.keys_size + layout.values_size + min(rows, job.queries) * job.score_row
+    own = round_up(own, 16)
+    owned = <float*>scratch(call, threads * own * sizeof(float))
+    if owned == NULL:
+        return NO_MEMORY
+    deal(&tasks, job.heads * layout.blocks, threads)
+    for thread in prange(tasks.threads, num_threads=tasks.threads, schedule="static"):
+        run_blocks(job, &layout, &tasks, thread, owned + thread * own)
+    return DONE
+
+
+cdef void run_blocks(const Job* job, const Layout* layout, Tasks* tasks, int thread,
+                     float* memory) noexcept nogil:
+    cdef Head packed
+    cdef Range rows
+    cdef int64_t block = claim(tasks, thread), head
+    packed.index = -1
+    while block >= 0:
+        head = block // layout.blocks
+        if head // job.group != packed.index:
+            packed = pack_head(job, layout, head // job.group, memory)
+        rows = part_of(job.queries, block % layout.blocks, layout.blocks, 6)
+        attend(job, head, rows, &packed, keys_needed(job, layout, head, rows, &packed),
+               memory + layout.keys_size + layout.values_size)
+        block = claim(tasks, thread)
+
+
+cdef Head pack_head(const Job* job, const Layout* layout, int64_t index,
+                    float* memory) noexcept nogil:
+    cdef Tensor keys = matrix_of(&job.k, index), values = matrix_of(&job.v, index)
+    swap_axes(&keys, 0, 1)
+    pack(job.tiles, memory, job.keys, 0, &keys)
+    if not layout.values_size:
+        return Head(index, memory, <float*>values.data, values.strides[0], -1)
+    pack(job.tiles, memory + layout.keys_size, job.width, 0, &values)
+    return Head(index, memory, memory + layout.keys_size, 0, -1)
+
+
+cdef int64_t keys_needed(const Job* job, const Layout* layout, int64_t head, Range rows,
+                         Head* packed) noexcept nogil:
+    """How many keys remain without the last ones, if those provably can't affect these rows.
+
+    A hidden NaN or infinity does reach the result, and so does a hidden key in a row with no other.
+    """
+    cdef const Tiles* tiles = job.tiles
+    cdef const float* mask
+    cdef int64_t i, end = SKIPPED_KEYS
+    cdef double magnitude
+    if not job.masked or packed.value_row or job.keys <= end:
+        return job.keys
+    for i in range(rows.start + rows.size - 1, rows.start - 1, -1):
+        mask = head_row(&job.mask, head, i)
+        if not tiles.reduce_row(REDUCE_MAX, mask + end, job.keys - end) <= HIDDEN:
+            end = visible_end(tiles, mask, job.keys)
+        if end == job.keys:
+            return end
+    if packed.magnitude < 0:
+        packed.magnitude = tiles.reduce_row(REDUCE_MAGNITUDES, packed.keys,
+                                            layout.keys_size + layout.values_size)
+    for i in range(rows.start, rows.start + rows.size):
+        mask = head_row(&job.mask, head, i)
+        magnitude = tiles.reduce_row(REDUCE_MAGNITUDES, head_row(&job.q, head, i), job.depth)
+        if not magnitude * packed.magnitude * (1 + fabs(job.scale)) < MODERATE:
+            return job.keys
+        if not (mask[0] > -MODERATE or tiles.reduce_row(REDUCE_MAX, mask, end) > -MODERATE):
+            return job.keys
+    return end
+
+
+cdef int64_t visible_end(const Tiles* tiles, const float* mask, int64_t end) noexcept nogil:
+    """Where the last run of keys that is not wholly hidden ends."""
+    cdef int64_t start = (end - 1) // SKIPPED_KEYS * SKIPPED_KEYS
+    while start > 0 and tiles.reduce_row(REDUCE_MAX, mask + start, end - start) <= HIDDEN:
+        start, end = start - SKIPPED_KEYS, start
+    return end
+
+
+cdef void attend(const Job* job, int64_t head, Range rows, const Head* packed, int64_t keys,
+                 float* scores) noexcept nogil:
+    """Compute these rows of the output from the first `keys` keys."""
+    cdef int across = job.y.rank - 2
+    cdef int64_t y_row = job.y.strides[across], i, column = 0
+    cdef int64_t columns = job.width if keys == job.keys else job.tiles.panel
+    cdef float* y = head_row(&job.y, head, rows.start)
+    cdef const float* mask = head_row(&job.mask, head, rows.start) if job.masked else NULL
+    cdef float factors[MOST_ROWS]
+    cdef float zero = 0
+    cdef Product product = plain_product(
+        scores, job.score_row, head_row(&job.q, head, rows.start), job.q.strides[across],
+        packed.keys, rows.size, keys, job.depth,
+    )
+    job.tiles.multiply(&product)
+    for i in range(rows.size):
+        factors[i] = weigh_scores(job, scores + i * job.score_row, mask, keys)
         if job.masked:
-            mask = <float*>job.mask.data + offset_of(&job.mask, across, head) + rows.start * job.mask.strides[across]
-        for i in range(rows.size):
-            if not job.keys_size:
-                self.tiles.dot_rows(scores + i * job.score_row, q + i * q_row, <float*>keys.data, keys.strides[0], job.keys, job.depth)
-            factors[i] = 1 / self.tiles.exponentiate_scores(scores + i * job.score_row, mask, job.keys, self.scale)
-            if self.nan_to_zero and factors[i] != factors[i]:
-                memset(scores + i * job.score_row, 0, job.keys * sizeof(float))
-                factors[i] = 1
-            if job.masked:
-                mask += job.mask.strides[across]
-        product = plain_product(y, y_row, scores, job.score_row, <float*>values.data, rows.size, job.width, job.keys)
-        product.b_row = values.strides[0]
-        self.tiles.multiply(&product)
-        for i in range(rows.size):
-            self.tiles.standardize(y + i * y_row, y + i * y_row, job.width, &zero, factors + i, &zero, 0)
+            mask += job.mask.strides[across]
+    while column < job.width:  # Panels were packed for all keys, so fewer take one at a time.
+        product = plain_product(
+            y + column, y_row, scores, job.score_row, packed.values + column * job.keys,
+            rows.size, min(columns, job.width - column), keys,
+        )
+        product.b_row = packed.value_row
+        job.tiles.multiply(&product)
+        column += columns
+    for i in range(rows.size):
+        job.tiles.standardize(y + i * y_row, y + i * y_row, job.width, &zero, factors + i, &zero, 0)
 
 
 cdef bint make_additive(Call* call, Tensor* mask, int64_t keys) noexcept nogil:

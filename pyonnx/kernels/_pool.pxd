@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from pyonnx.kernels._tensor cimport Buffer, Origin
+from pyonnx.kernels._tensor cimport Buffer, Origin, Tensor
 
 cdef enum:
     MAX_CHUNKS = 64
@@ -13,6 +13,11 @@ cdef struct Chunk:
     void* memory
     Gap whole
 
+cdef struct Room:  # A tensor of a key-value cache, whose memory lets it grow along `axis`.
+    Tensor filled
+    int axis
+    int64_t capacity
+
 cdef struct Arena:
     Chunk chunks[MAX_CHUNKS]
     int n_chunks
@@ -23,6 +28,8 @@ cdef struct Arena:
     int64_t gap_capacity
     int64_t live
     Buffer* unborrowed  # Dead buffers whose owners wait for the GIL.
+    Room* rooms  # Only the calls of a generation have any.
+    int n_rooms
 
 
 cdef class Pool:

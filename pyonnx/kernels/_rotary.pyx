@@ -1,8 +1,11 @@
-"""Rotary position embedding on the two halves of the last axis."""
+"""Rotary position embedding."""
 
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
+from pyonnx.kernels._copy cimport make_dense
+from pyonnx.kernels._heads cimport split_heads
 from pyonnx.kernels._rows cimport make_rows_contiguous, row_of, row_offset
 from pyonnx.kernels._step cimport (
     DECLINED,
@@ -12,6 +15,7 @@ from pyonnx.kernels._step cimport (
     Status,
     Step,
     allocate,
+    optional_input,
     threads_for,
 )
 from pyonnx.kernels._storage cimport (
@@ -24,10 +28,12 @@ from pyonnx.kernels._storage cimport (
     takes_floats,
     write_floats,
 )
-from pyonnx.kernels._tensor cimport Tensor, count, stretch
+from pyonnx.kernels._tensor cimport FLOAT32, INT64, Tensor, count, same_shape, stretch, swap_axes
 
 
 cdef class Rotary(Step):
+    """Rotates the two halves of the last axis, by tables that broadcast to the input."""
+
     cdef Status run(self, Call* call) noexcept nogil:
         cdef Tensor* y = call.outputs
         cdef Tensor operands[3]
@@ -58,5 +64,104 @@ cdef class Rotary(Step):
                                           stage(stages, thread, 0))
         cdef float* rotated = place_floats(y, row * n, stage(stages, thread, 1))
         self.tiles.rotate_row(rotated, x, row_of(operands + 1, row), row_of(operands + 2, row),
-                              n // 2)
+                              n // 2, n // 2)
         return write_floats(self.tiles, y, row * n, n, rotated)
+
+
+cdef struct Lookup:
+    Tensor x, y  # [batch, length, heads, size]
+    Tensor cos, sin
+    Tensor positions  # [batch, length], unless they count on from `first`.
+    int64_t first
+
+
+cdef class RotaryEmbedding(Step):
+    """Looks up each token's angles by its position. `heads` and `width` are 0 if not given.
+
+    The Microsoft operator has the positions as its second input, where one alone is that of the
+    first token, and can do without `heads`.
+    """
+
+    cdef int64_t heads, width
+    cdef bint interleaved, microsoft
+
+    def __init__(self, int64_t heads, int64_t width, bint interleaved, bint microsoft):
+        self.heads, self.width = heads, width
+        self.interleaved, self.microsoft = interleaved, microsoft
+
+    cdef Status run(self, Call* call) noexcept nogil:
+        cdef Lookup job
+        cdef Tensor* y = call.outputs
+        cdef int64_t token, heads = self.heads
+        cdef const Tensor* positions = optional_input(call, 1 if self.microsoft else 3)
+        job.x = call.inputs[0][0]
+        job.cos, job.sin = call.inputs[1 + self.microsoft][0], call.inputs[2 + self.microsoft][0]
+        if positions == NULL or not fits_lookup(&job, positions):
+            return DECLINED
+        y[0], job.positions = job.x, positions[0]
+        if not (
+            allocate(call, y) and make_dense(call, &job.positions)
+            and make_rows_contiguous(call, &job.x)
+            and make_rows_contiguous(call, &job.cos) and make_rows_contiguous(call, &job.sin)
+        ):
+            return NO_MEMORY
+        job.y = y[0]
+        if heads == 0 and self.microsoft:
+            heads = y.dims[y.rank - 1] // (2 * job.cos.dims[1])
+        if y.rank == 3 and not (split_heads(&job.x, heads) and split_heads(&job.y, heads)):
+            return DECLINED
+        swap_axes(&job.x, 1, 2)
+        swap_axes(&job.y, 1, 2)
+        if not (self.width or job.x.dims[3]) == 2 * job.cos.dims[1] <= job.x.dims[3]:
+            return DECLINED
+        if not self.check_positions(&job):
+            return DECLINED
+        for token in prange(job.x.dims[0] * job.x.dims[1], schedule="static",
+                            num_threads=threads_for(call, 0.4 * count(y))):
+            self.rotate_token(&job, token)
+        return DONE
+
+    cdef bint check_positions(self, Lookup* job) noexcept nogil:
+        cdef const int64_t* listed = <int64_t*>job.positions.data
+        cdef Tensor tokens = job.x
+        cdef int64_t i, rows = job.cos.dims[0]
+        tokens.rank, job.first = 2, -1
+        if job.positions.rank < 2:
+            if not self.microsoft or count(&job.positions) != 1:
+                return False
+            job.first = listed[0]
+            return 0 <= job.first <= rows - tokens.dims[1]
+        for i in range(count(&job.positions)):
+            if not 0 <= listed[i] < rows:
+                return False
+        return stretch(&job.positions, &tokens)
+
+    cdef void rotate_token(self, const Lookup* job, int64_t token) noexcept nogil:
+        cdef int64_t batch = token // job.x.dims[1], index = token % job.x.dims[1]
+        cdef int64_t _, i, half = job.cos.dims[1], position = job.first + index
+        if job.first < 0:
+            position = (<int64_t*>job.positions.data)[
+                batch * job.positions.strides[0] + index * job.positions.strides[1]
+            ]
+        cdef const float* cos = row_of(&job.cos, position)
+        cdef const float* sin = row_of(&job.sin, position)
+        cdef const float* x = row_of(&job.x, token * job.x.dims[2])
+        cdef float* y = row_of(&job.y, token * job.x.dims[2])
+        for _ in range(job.x.dims[2]):
+            if self.interleaved:
+                for i in range(half):
+                    y[2 * i] = x[2 * i] * cos[i] - x[2 * i + 1] * sin[i]
+                    y[2 * i + 1] = x[2 * i] * sin[i] + x[2 * i + 1] * cos[i]
+            else:
+                self.tiles.rotate_row(y, x, cos, sin, half, 0)
+            memcpy(y + 2 * half, x + 2 * half, (job.x.dims[3] - 2 * half) * sizeof(float))
+            x += job.x.strides[2]
+            y += job.y.strides[2]
+
+
+cdef bint fits_lookup(const Lookup* job, const Tensor* positions) noexcept nogil:
+    return (
+        job.x.dtype == job.cos.dtype == job.sin.dtype == FLOAT32 and positions.dtype == INT64
+        and job.x.rank in (3, 4) and job.cos.rank == 2 and same_shape(&job.cos, &job.sin)
+        and count(&job.x) > 0 and count(&job.cos) > 0
+    )

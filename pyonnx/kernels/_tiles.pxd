@@ -112,8 +112,6 @@ cdef extern from "tiles.h" nogil:
         flag narrow_row(uint16_t* y, const float* x, int64_t n, flag brain) noexcept nogil
         void multiply(const Product* product) noexcept nogil
         Loss encode_halves(uint16_t* y, const float* x, int64_t n, Storage storage) noexcept nogil
-        void dot_rows(float* y, const float* x, const float* matrix, int64_t row, int64_t rows,
-                      int64_t depth) noexcept nogil
         void depthwise(const Depthwise* depthwise) noexcept nogil
         void combine_windows(const Windows* windows) noexcept nogil
         void winograd_input(Winograd form, float* v, int64_t point_stride, const float** cells,
@@ -136,7 +134,14 @@ cdef extern from "tiles.h" nogil:
                          const float* scale, const float* bias, int64_t step) noexcept nogil
         void softmax_row(float* y, const float* x, int64_t n, flag logarithm) noexcept nogil
         float exponentiate_scores(float* x, const float* mask, int64_t n, float scale) noexcept nogil
-        void rotate_row(float* y, const float* x, const float* cos, const float* sin, int64_t half) noexcept nogil
+        void score_keys(float* scores, int64_t score_row, const float* queries, int64_t n_queries,
+                        const float* keys, int64_t key_row, int64_t n_keys,
+                        int64_t depth) noexcept nogil
+        void weigh_values(float* y, const float* scores, int64_t score_row, int64_t n_queries,
+                          const float* values, int64_t value_row, int64_t n_keys,
+                          int64_t width) noexcept nogil
+        void rotate_row(float* y, const float* x, const float* cos, const float* sin, int64_t half,
+                        int64_t second) noexcept nogil
         void lstm_cell(float* h, float* c, const float* gates, int64_t n) noexcept nogil
         void gru_reset(float* y, const float* h, const float* from_input, const float* from_state,
                        int64_t n) noexcept nogil

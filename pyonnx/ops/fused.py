@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyonnx.ir import Array, Dim, TensorType
+from pyonnx.ir import Array, Dim, TensorType, symbolic
 from pyonnx.ops.common import broadcast_dims, broadcast_type, matmul, widen
 from pyonnx.ops.registry import FUSED, OPERATORS, operator
 
@@ -120,6 +120,17 @@ def rotary(x: Array, cos: Array, sin: Array) -> Array:
 
 
 rotary.shape(broadcast_type)
+
+
+@operator("LastRow", domain=FUSED)
+def last_row(x: Array) -> Array:
+    """`x` itself. In the calls of a generation, its kernel keeps only the end of axis -2."""
+    return x
+
+
+@last_row.shape
+def _(x: TensorType) -> TensorType:
+    return x.with_shape(*x.dims[:-2], symbolic.unknown(), x.dims[-1])
 
 
 @operator("Attention", domain=FUSED)

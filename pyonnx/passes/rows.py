@@ -7,15 +7,19 @@ operand that is broadcast along it, so only ranks need to be known.
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+
 from pyonnx.ir import Graph, Node, Unknown, Value
-from pyonnx.ops import op
+from pyonnx.ops.builder import fused, op
 from pyonnx.ops.chains import ELEMENTWISE
 from pyonnx.shapes import infer_node
 
 NAME = "unread_rows"
 
 _NORMS = ("LayerNormalization", "RMSNormalization", "pyonnx.AddLayerNormalization")
-_PRODUCTS = ("MatMul", "pyonnx.MatMul")
+_BLOCK_PRODUCT = "com.microsoft.MatMulNBits"
+_PRODUCTS = ("MatMul", "pyonnx.MatMul", _BLOCK_PRODUCT)
 _END = 2**63 - 1
 
 
@@ -23,8 +27,32 @@ def skip_unread_rows(graph: Graph) -> None:
     for scope in graph.walk():
         for root in [node for node in scope.nodes if node.op == "Gather"]:
             if selection := _selection(root):
-                _narrow(_region(root), *selection)
+                axis, index = selection
+                _narrow(
+                    _region(root, root.inputs[0]),
+                    axis,
+                    functools.partial(_end_row, axis=axis, index=index),
+                )
         scope.tidy()
+
+
+def offer_last_row(graph: Graph, index: int) -> None:
+    """Let a generation compute only the last row of this output. Plain runs compute them all."""
+    output = graph.outputs[index]
+    node = output.producer
+    if node is None or len(output.readers) > 1 or graph.outputs.count(output) > 1:
+        return
+    if node.op == "If":
+        for branch in node.subgraphs.values():
+            if len(branch.outputs) == len(node.outputs):
+                offer_last_row(branch, node.outputs.index(output))
+    else:
+        _narrow(_region(graph.result, output), -2, fused.LastRow)
+        graph.tidy()
+
+
+def _end_row(value: Value, axis: int, index: int) -> Value:
+    return op.Slice(value, [index], [_END if index else 1], [axis])
 
 
 def _selection(gather: Node) -> tuple[int, int] | None:
@@ -50,24 +78,27 @@ def _is_row_wise(node: Node) -> bool:
         return False
     if node.op in _NORMS:
         return node.attrs.get("axis", -1) in (-1, ranks[0] - 1)
-    return ranks[1] == 2 and ranks[0] > 1 if node.op in _PRODUCTS else node.op in ELEMENTWISE
+    if node.op in _PRODUCTS:
+        return ranks[0] > 1 and (ranks[1] == 2 or node.op == _BLOCK_PRODUCT)
+    return node.op in ELEMENTWISE or node.op == "pyonnx.Elementwise"
 
 
 def _row_inputs(node: Node) -> list[int]:
     """The positions of the inputs that have the node's rows, which a product's weights don't."""
-    if node.op == "Gather":
+    if node.op == _BLOCK_PRODUCT:
         return [0]
     weights = 1 if node.op in _PRODUCTS else None
     return [i for i, value in enumerate(node.inputs) if value is not None and i != weights]
 
 
-def _region(root: Node) -> list[Node]:
-    """The nodes that are needed for the root's row alone, each after all its readers."""
-    region, pending = {root: None}, root.producers()
+def _region(root: Node, source: Value | None) -> list[Node]:
+    """The nodes needed only for the row that `root` reads of `source`, each after its readers."""
+    region: dict[Node, None] = {}
+    pending = [source.producer] if source and source.producer else []
     while pending:
         node = pending.pop()
         uses = (
-            reader in region and i in _row_inputs(reader)
+            value is source if reader is root else reader in region and i in _row_inputs(reader)
             for value in node.outputs
             for reader in value.readers
             for i, read in enumerate(reader.inputs)
@@ -79,19 +110,19 @@ def _region(root: Node) -> list[Node]:
     return list(region)
 
 
-def _narrow(region: list[Node], axis: int, index: int) -> None:
+def _narrow(region: list[Node], axis: int, select: Callable[[Value], Value]) -> None:
     if not any(node.op in _PRODUCTS for node in region):
         return
     members, rows = set(region), dict[Value, Value]()
-    for node in reversed(region[1:]):
+    for node in reversed(region):
         inputs = list(node.inputs)
         for i in _row_inputs(node):
             value = inputs[i]
             if value is None or value.producer in members or value.tensor.rank < -axis:
                 continue
-            if value not in rows:
-                rows[value] = op.Slice(value, [index], [_END if index else 1], [axis])
+            if value not in rows and value.tensor.dims[axis] != 1:
+                rows[value] = select(value)
                 infer_node(rows[value].producer)  # type: ignore[arg-type]
-            inputs[i] = rows[value]
+            inputs[i] = rows.get(value, value)
         node.set_inputs(inputs)
         infer_node(node)

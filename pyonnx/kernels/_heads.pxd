@@ -1,0 +1,40 @@
+"""What the attention kernels share."""
+
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+from pyonnx.kernels._tensor cimport Tensor, offset_of, swap_axes
+from pyonnx.kernels._tiles cimport Tiles
+
+cdef struct Job:
+    const Tiles* tiles
+    Tensor q, k, v, mask, y  # All stretched over the leading axes; k and v over their own heads.
+    bint masked, nan_to_zero
+    float scale
+    int64_t heads  # Of the queries, in all sequences together.
+    int64_t group, queries, keys, depth, width
+    int64_t score_row
+
+
+cdef inline float* head_row(const Tensor* t, int64_t head, int64_t row) noexcept nogil:
+    return <float*>t.data + offset_of(t, t.rank - 2, head) + row * t.strides[t.rank - 2]
+
+
+cdef inline float weigh_scores(const Job* job, float* scores, const float* mask,
+                               int64_t keys) noexcept nogil:
+    """Turn a query's scores into weights, and give the factor that makes those sum to 1."""
+    cdef float factor = 1 / job.tiles.exponentiate_scores(scores, mask, keys, job.scale)
+    if job.nan_to_zero and factor != factor:
+        memset(scores, 0, keys * sizeof(float))
+        return 1
+    return factor
+
+
+cdef inline bint split_heads(Tensor* t, int64_t heads) noexcept nogil:
+    """View [batch, length, heads * size] as [batch, heads, length, size], if it is that."""
+    if t.rank != 3 or heads <= 0 or t.dims[2] % heads:
+        return False
+    t.rank, t.dims[3], t.strides[3] = 4, t.dims[2] // heads, t.strides[2]
+    t.dims[2], t.strides[2] = heads, t.dims[3] * t.strides[3]
+    swap_axes(t, 1, 2)
+    return True

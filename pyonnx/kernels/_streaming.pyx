@@ -1,0 +1,94 @@
+"""Attention for a token or two, as in decoding: keys and values are read in place, once.
+
+A task is a run of one head's keys, for all the queries of its group. So every thread has work even
+with one such head, and the runs' fixed length keeps the result independent of the thread count.
+"""
+
+from cython.parallel cimport parallel, prange
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from pyonnx.kernels._heads cimport Job, head_row, weigh_scores
+from pyonnx.kernels._step cimport DONE, NO_MEMORY, Call, Status, scratch, threads_for
+from pyonnx.kernels._tensor cimport ceil_div
+
+cdef enum:
+    FEW_QUERIES = 2  # Up to this many, packing the keys would cost more than it saves.
+    RUN = 128
+
+cdef struct Work:
+    int64_t rows, runs  # For each head of the keys: its queries, and its tasks.
+    float* queries  # These three have a row for each query of each head,
+    float* scores
+    float* factors
+    float* sums  # and this has `rows` for each task.
+
+
+cdef bint suits_streaming(const Job* job) noexcept nogil:
+    cdef int last = job.y.rank - 1
+    return job.queries <= FEW_QUERIES and job.k.strides[last] == 1 and job.v.strides[last] == 1
+
+
+cdef Status stream_keys(Call* call, const Job* job) noexcept nogil:
+    cdef Work work
+    cdef int64_t i, rows = job.heads * job.queries
+    work.rows, work.runs = job.group * job.queries, ceil_div(job.keys, RUN)
+    cdef int64_t tasks = job.heads // job.group * work.runs
+    cdef double floats = <double>job.heads / job.group * job.keys * (job.depth + job.width)
+    cdef int threads = threads_for(call, floats * (0.2 + 0.05 * work.rows))
+    work.queries = <float*>scratch(call, rows * job.depth * sizeof(float))
+    work.scores = <float*>scratch(call, rows * job.score_row * sizeof(float))
+    work.factors = <float*>scratch(call, rows * sizeof(float))
+    work.sums = <float*>scratch(call, rows * work.runs * job.width * sizeof(float))
+    if work.queries == NULL or work.scores == NULL or work.factors == NULL or work.sums == NULL:
+        return NO_MEMORY
+    for i in range(rows):
+        memcpy(work.queries + i * job.depth, head_row(&job.q, i // job.queries, i % job.queries),
+               job.depth * sizeof(float))
+    with parallel(num_threads=threads):
+        for i in prange(tasks, schedule="static"):
+            score_run(job, &work, i // work.runs, i % work.runs * RUN)
+        for i in prange(rows, schedule="static"):
+            weigh_row(job, &work, i)
+        for i in prange(tasks, schedule="static"):
+            sum_run(job, &work, i)
+        for i in prange(rows, schedule="static"):
+            join_runs(job, &work, i)
+    return DONE
+
+
+cdef void score_run(const Job* job, const Work* work, int64_t head, int64_t first) noexcept nogil:
+    job.tiles.score_keys(
+        work.scores + head * work.rows * job.score_row + first, job.score_row,
+        work.queries + head * work.rows * job.depth, work.rows,
+        head_row(&job.k, head, first), job.k.strides[job.k.rank - 2],
+        min(RUN, job.keys - first), job.depth,
+    )
+
+
+cdef void weigh_row(const Job* job, const Work* work, int64_t row) noexcept nogil:
+    cdef const float* mask = NULL
+    if job.masked:
+        mask = head_row(&job.mask, row // job.queries, row % job.queries)
+    work.factors[row] = weigh_scores(job, work.scores + row * job.score_row, mask, job.keys)
+
+
+cdef void sum_run(const Job* job, const Work* work, int64_t task) noexcept nogil:
+    cdef int64_t head = task // work.runs, first = task % work.runs * RUN
+    job.tiles.weigh_values(
+        work.sums + task * work.rows * job.width,
+        work.scores + head * work.rows * job.score_row + first, job.score_row, work.rows,
+        head_row(&job.v, head, first), job.v.strides[job.v.rank - 2],
+        min(RUN, job.keys - first), job.width,
+    )
+
+
+cdef void join_runs(const Job* job, const Work* work, int64_t row) noexcept nogil:
+    cdef float* y = head_row(&job.y, row // job.queries, row % job.queries)
+    cdef int64_t run, j, first = row // work.rows * work.runs * work.rows + row % work.rows
+    cdef float total
+    for j in range(job.width):
+        total = 0
+        for run in range(work.runs):
+            total += work.sums[(first + run * work.rows) * job.width + j]
+        y[j] = total * work.factors[row]

@@ -1,0 +1,104 @@
+"""What `generate` must know of a language model's graph, noted before the graph is let go."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from pyonnx.ir import Graph, Model, Node, Port, TensorType, Value
+from pyonnx.passes.rows import offer_last_row
+
+IDS, POSITIONS, LOGITS, PAST = "input_ids", "position_ids", "logits", "past"
+
+_LOOKUPS = ("Gather", "com.microsoft.GatherBlockQuantized")
+_KEEPING_VALUES = ("Cast", "Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+_ANGLE_TABLES = {  # Which input is the table of cosines, with a row for each position.
+    "RotaryEmbedding": 1,
+    "com.microsoft.RotaryEmbedding": 2,
+    "com.microsoft.GroupQueryAttention": 7,
+}
+
+
+class Decoder(NamedTuple):
+    """A limit is None where the file doesn't reveal it."""
+
+    inputs: list[Port]
+    outputs: dict[str, TensorType]  # As inferred, in the model's order.
+    vocabulary: int | None
+    context: int | None
+
+
+def prepare_decoder(model: Model) -> Decoder | None:
+    """None for a model without token ids, logits and a cache, which is left as it is."""
+    graph = model.graph
+    names = {value: port.name for value, port in zip(graph.inputs, model.inputs)}
+    results = [port.name for port in model.outputs]
+    has_cache = any(name.startswith(PAST) for name in names.values())
+    if not has_cache or IDS not in names.values() or LOGITS not in results:
+        return None
+    outputs = {name: value.tensor for name, value in zip(results, graph.outputs)}
+    limits = list(_limits(graph, names))
+    vocabulary, context = (
+        min((limit for name, limit in limits if name == kind), default=None)
+        for kind in (IDS, POSITIONS)
+    )
+    offer_last_row(graph, results.index(LOGITS))
+    return Decoder(model.inputs, outputs, vocabulary, context)
+
+
+def _limits(graph: Graph, names: Mapping[Value, str]) -> Iterator[tuple[str, int]]:
+    """For each table that token ids or positions index, which of them, and how many it serves."""
+    for node in graph.nodes:
+        if node.op in _LOOKUPS and node.attrs.get("axis", node.attrs.get("gather_axis")) == 0:
+            name, offset = _source(node.input(1), names)
+            if rows := _rows(node.input(0)):
+                yield name, rows - offset
+        elif node.op in _ANGLE_TABLES and node.attrs.get("do_rotary", True):
+            if rows := _rows(node.input(_ANGLE_TABLES[node.op])):
+                yield POSITIONS, rows
+        elif node.op == "If":
+            for branch, captured in node.capture_ranges().items():
+                pairs = zip(node.attrs[branch].captures, node.inputs[captured])
+                inner_names = {inner: names[outer] for inner, outer in pairs if outer in names}
+                yield from _limits(node.attrs[branch], inner_names)
+
+
+def _rows(table: Value | None) -> int:
+    """The most rows that a matrix can have, or 0 if it is none or that is unknown."""
+    shape = table.tensor.shape if table else None
+    if table is None or shape is None or len(shape) != 2:
+        return 0
+    if isinstance(shape[0], int):
+        return shape[0]
+    node = table.producer
+    return _rows(node.input(0)) if node and node.op == "Slice" else 0
+
+
+def _source(indices: Value | None, names: Mapping[Value, str]) -> tuple[str, int]:
+    """The input that the indices come from, or "", and the number that is added on the way."""
+    offset = 0
+    while indices is not None and (node := indices.producer) is not None:
+        if _counts_tokens(node):
+            return POSITIONS, offset
+        if node.op == "Add" and (added := _number(node.input(1))) is not None:
+            offset += added
+        elif node.op not in _KEEPING_VALUES:
+            break
+        indices = node.input(0)
+    return names.get(indices, "") if indices else "", offset
+
+
+def _counts_tokens(node: Node) -> bool:
+    """Whether this is how a model without `position_ids` counts on from the cache's length."""
+    if node.op == "Range":
+        return _number(node.input(0)) is None and _number(node.input(2)) == 1
+    if node.op != "Add" or _number(node.input(1)) is not None:
+        return False
+    steps = node.inputs[0].producer if node.inputs[0] else None
+    return steps is not None and steps.op == "Range" and _number(steps.input(2)) == 1
+
+
+def _number(value: Value | None) -> int | None:
+    array = value.constant if value else None
+    is_integer = array is not None and array.size == 1 and array.dtype.kind in "iu"
+    return int(array.item()) if array is not None and is_integer else None
