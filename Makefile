@@ -38,6 +38,7 @@ bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python setup.py --quiet build_ext --inplace
 	$(BENCH_VENV)/bin/python -m benchmarks.compare
 	$(BENCH_VENV)/bin/python -m benchmarks.precision
+	$(BENCH_VENV)/bin/python -m benchmarks.generation
 	$(BENCH_VENV)/bin/python -m benchmarks.kernels
 	$(BENCH_VENV)/bin/python -m benchmarks.startup
 	$(BENCH_VENV)/bin/python -m benchmarks.scaling

@@ -8,8 +8,10 @@ import itertools
 import statistics
 import sys
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
+from unittest import mock
 
 import numpy as np
 
@@ -105,7 +107,7 @@ def measure(name: str, threads: int, rounds: int) -> None:
             writer.take_turn(model, prompt, 2)  # Loads the model.
         short = _race(writers, model, prompt, SHORT_TOKENS, rounds)
         long = _race(writers, model, long_prompt, LONG_TOKENS, rounds)
-        weights = {writer.engine: writer.weight_bytes(model) for writer in writers}
+        weights = {writer.engine: writer.weight_bytes(model) for writer in writers[1:]}
         bandwidth = writers[-1].bandwidth()
 
     token_bytes = sum(x.shape[1] * x.shape[3] * x.itemsize for x in _empty_cache(model).values())
@@ -114,7 +116,7 @@ def measure(name: str, threads: int, rounds: int) -> None:
     ms = report.milliseconds
     rows: dict[str, Callable[[str], str]] = {
         "Tokens per second": lambda e: f"{1 / short[e].later:.1f}",
-        "  over the loop": lambda e: _lead(e, short[PEER].later / short[e].later),
+        "  over the loop": lambda e: report.speed(short[PEER].later / short[e].later),
         "  weights read for each, MB": lambda e: f"{weights[e] / 1e6:.0f}",
         f"  share of {bandwidth / 1e9:.1f} GB/s": lambda e: (
             f"{(weights[e] + lengths[0] * token_bytes) / short[e].later / bandwidth:.0%}"
@@ -127,11 +129,8 @@ def measure(name: str, threads: int, rounds: int) -> None:
     }
     table = report.Table(name, rows, PEER, *(f"pyonnx {engine}" for engine in ENGINES[1:]))
     for label, cell in rows.items():
-        table.row(label, *map(cell, ENGINES))
-
-
-def _lead(engine: str, ratio: float) -> str:
-    return "" if engine == PEER else report.speed(ratio)
+        is_ours_only = label.startswith(" ")
+        table.row(label, "" if is_ours_only else cell(PEER), *map(cell, ENGINES[1:]))
 
 
 def main() -> None:
@@ -161,6 +160,16 @@ def _take_turn(
     return Turn(tokens, first, statistics.median(later))
 
 
+def _weight_bytes(precision: str, model: corpus.CorpusModel, threads: int) -> int:
+    """The size of the packed weights, all of which each token reads."""
+    from pyonnx.runtime.weights import WeightStore
+
+    spy = mock.create_autospec(WeightStore.allocate, side_effect=WeightStore.allocate)
+    with mock.patch.object(WeightStore, "allocate", spy):
+        load_generate(model, threads, precision)
+    return sum(call.args[1] for call in spy.call_args_list)
+
+
 def _bandwidth(threads: int) -> float:
     """Bytes per second at which these threads sum a large array."""
     from onnx import parser
@@ -168,7 +177,7 @@ def _bandwidth(threads: int) -> float:
     import pyonnx
 
     text = """<ir_version: 10, opset_import: ["": 18]>
-        probe (float[64, N] x) => (float[64, 1] y) <int64[1] axes = {1}> { y = ReduceSum(x, axes) }"""
+        probe (float[64, N] x) => (float[64, 1] y) <int64[1] at = {1}> { y = ReduceSum(x, at) }"""
     session = pyonnx.InferenceSession(parser.parse_model(text), threads=threads)
     x = np.ones((64, PROBE_BYTES // 256), np.float32)
     return x.nbytes / min(timeit.repeat(lambda: session(x=x), number=1, repeat=9))

@@ -57,6 +57,7 @@ FOR_FILES = RuleSet(attention.standard_attention, projections.concatenate_projec
 
 KERNELS = RuleSet(
     attention.attention,
+    attention.flattened_attention,
     standard_operators.attention_operator,
     standard_operators.rotary_operator,
     rotary.rotary,

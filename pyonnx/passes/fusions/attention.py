@@ -156,6 +156,43 @@ def attention(
     return fused.Attention(q, k, v, mask, scale=scale, group=group, nan_to_zero=guard is not None)
 
 
+def _heads_in_the_batch(
+    q: Pattern, kt: Pattern, v: Pattern, bias: Pattern, mask: Pattern, wide: Pattern, flat: Pattern
+) -> Pattern:
+    scores = like.Reshape(like.MatMul(q, kt), wide).named("split") + bias
+    merged = like.Reshape(scores | scores + mask, flat).named("merge")
+    return like.MatMul(like.Softmax(merged).named("softmax"), v)
+
+
+@fusion(_heads_in_the_batch)
+def flattened_attention(
+    q: Value,
+    kt: Value,
+    v: Value,
+    split: Node,
+    merge: Node,
+    softmax: Node,
+    bias: Value,
+    mask: Value | None = None,
+) -> Value:
+    """As in BART and CLIP, whose scores are [batch * heads, ...] except while they are masked."""
+    flat, wide = operand(split, 0).tensor.dims, split.output.tensor.dims
+    is_batched = all(x.tensor.rank == 3 and x.tensor.dims[0] == flat[0] for x in (q, kt, v))
+    require(is_batched, "queries, keys and values may not be stacks of as many matrices")
+    is_split = len(wide) == operand(merge, 0).tensor.rank == 4 and wide[2:] == flat[1:]
+    require(is_split and merge.output.tensor.dims == flat, "the Reshapes may not just split heads")
+    heads = facts.size(wide[1], "the number of heads")
+    q, k, v, scale, group = _operands(q, kt, v, softmax, 1, 1)
+    require(heads > 0 and group == 1, "there are no heads, or they are repeated")
+    batch = op.Div(op.Shape(q, end=1), [heads])
+    operands = (
+        op.Reshape(x, op.Concat(batch, [heads], op.Shape(x, start=1), axis=0), allowzero=1)
+        for x in (q, k, v)
+    )
+    y = fused.Attention(*operands, bias + mask if mask else bias, scale=scale)
+    return op.Reshape(y, op.Concat(op.Shape(q, end=2), op.Shape(v, start=2), axis=0), allowzero=1)
+
+
 @fusion(_spelled_out)
 def standard_attention(
     q: Value,

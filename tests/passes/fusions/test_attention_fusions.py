@@ -92,6 +92,28 @@ def test_grouped_heads(axis, group, shapes):
     assert Fused(text, feeds, shapes=shapes).node("Attention").attrs["group"] == group
 
 
+@pytest.mark.parametrize("shapes", [None, dict.fromkeys("qkv", ("stack", None, 8))])
+@pytest.mark.parametrize(
+    ("wide", "masking", "fuses"),
+    [
+        ("[-1, 4], tail", "b = Add(a, bias)", True),
+        (
+            "[-1, 4], tail",
+            "c = Add(a, bias) f = Reshape(c, flat) g = Reshape(f, wide) b = Add(g, pad)",
+            True,
+        ),
+        ("[2, 4, 5, 3]", "t = Transpose<perm=[0,1,3,2]>(pad) b = Add(a, t)", False),
+    ],
+)
+def test_heads_that_are_split_from_the_batch_for_the_mask(wide, masking, fuses, shapes):
+    text = f"""kt = Transpose<perm=[0,2,1]>(k) p = MatMul(q, kt)
+        flat = Shape(p) tail = Shape<start=1>(p) wide = Concat<axis=0>({wide})
+        a = Reshape(p, wide) {masking} m = Reshape(b, flat) {PLAIN}"""
+    feeds = {"q": sample(8, 3, 8), "k": sample(8, 5, 8), "v": sample(8, 5, 8, seed=1)}
+    feeds |= {"bias": FEEDS["bias"], "pad": sample(2, 1, 1, 5)}
+    assert ("Attention" in Fused(text, feeds, shapes=shapes).ops) == fuses
+
+
 @pytest.mark.parametrize("causal", [0, 1])
 @pytest.mark.parametrize("mask", [None, VISIBLE, sample(2, 1, 3, 4)], ids=["none", "bool", "short"])
 def test_standard_operator(causal, mask):
