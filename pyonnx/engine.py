@@ -15,6 +15,7 @@ from pyonnx.formats import Key, Origin, read_model
 from pyonnx.ir import Model, Port, TensorType, Type
 from pyonnx.metadata import describe_model
 from pyonnx.ops.custom import CustomOperator
+from pyonnx.passes.decoders import Decoder, prepare_decoder
 from pyonnx.passes.outputs import freeze_defaults, select_outputs
 from pyonnx.passes.pipeline import run_pipeline
 from pyonnx.passes.precision import Narrowing, Precision
@@ -43,6 +44,7 @@ class Settings:
 class Compiled(NamedTuple):
     program: Program
     check: FeedChecker
+    decoder: Decoder | None
 
 
 class Engine:
@@ -66,7 +68,7 @@ class Engine:
                 second = _read(origin, settings, key)
                 self._general = _Deferred(functools.partial(prepare, *second))
                 freeze_defaults(model)
-            self._usual = prepare(model, declared)
+            self.usual = prepare(model, declared)
             self.outputs = model.outputs if settings.outputs is None else _typed_outputs(model)
         self.output_names = [port.name for port in self.outputs]
         self._output_index = {name: i for i, name in enumerate(self.output_names)}
@@ -104,8 +106,8 @@ class Engine:
             raise InputError(
                 f"feeds must be a dict from input names to arrays, not a {type(feeds).__name__}"
             )
-        program, check = (
-            self._usual if self._overridable_names.isdisjoint(feeds) else self._general()
+        program, check, _ = (
+            self.usual if self._overridable_names.isdisjoint(feeds) else self._general()
         )
         inputs = check(feeds)
         try:
@@ -160,8 +162,9 @@ def _compile(settings: Settings, threads: int, model: Model, declared: list[str]
     upgrade(model)
     run_pipeline(model, settings.level, settings.disabled)
     narrowing.apply(model.graph)
+    decoder = prepare_decoder(model)
     program = compile_graph(model.graph, Target(settings.disabled, CORES.share(threads)))
-    return Compiled(program, FeedChecker(model.inputs, model.defaults, declared))
+    return Compiled(program, FeedChecker(model.inputs, model.defaults, declared), decoder)
 
 
 def _typed_outputs(model: Model) -> list[Port]:

@@ -55,7 +55,7 @@ class Interface(NamedTuple):
 
 
 def find_interface(session: InferenceSession) -> Interface:
-    program, _, decoder = session._usual
+    program, _, decoder = session._engine.usual
     if decoder is None:
         raise _unsupported(session, f"it lacks {IDS!r}, {LOGITS!r} or a cache")
     try:

@@ -48,8 +48,7 @@ class CachedExecutor(Executor):
             if length > self._capacity:
                 self._capacity = min(2 * length + _SPARE_TOKENS, self._longest)
                 self.pool.reserve(self._capacity)
-            CORES.running.add(self)
-            self.pool.threads = CORES.share(threads)
+            CORES.enter(self.pool, threads)
             return self._run(feeds)
         except OutOfMemoryError:
             raise
@@ -58,7 +57,7 @@ class CachedExecutor(Executor):
                 f"a cache of {self._capacity} tokens is too large to allocate"
             ) from error
         finally:
-            CORES.running.discard(self)
+            CORES.leave(self.pool)
             self.pool.recycle()
 
     def _run(self, feeds: Sequence[Array]) -> Array:

@@ -20,4 +20,4 @@ def test_greedy_tokens_are_those_of_an_onnxruntime_loop(name, context, exporter)
     steps = session.profile(dict(np.load(model.path.with_name("inputs_decode.npz")))).steps
     assert "numpy" not in {step.kernel for step in steps}
     assert "LastRow" in {step.op for step in steps}
-    assert session._usual.decoder.context == context
+    assert session._engine.usual.decoder.context == context

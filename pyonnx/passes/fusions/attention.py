@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyonnx.ir import Node, Value, constant
+from pyonnx.ir import Dim, Node, Value, constant
 from pyonnx.ops.builder import build, fused, op
 from pyonnx.passes.fusions import facts
 from pyonnx.passes.fusions.facts import FLOAT32, operand
@@ -160,8 +160,15 @@ def _heads_in_the_batch(
     q: Pattern, kt: Pattern, v: Pattern, bias: Pattern, mask: Pattern, wide: Pattern, flat: Pattern
 ) -> Pattern:
     scores = like.Reshape(like.MatMul(q, kt), wide).named("split") + bias
-    merged = like.Reshape(scores | scores + mask, flat).named("merge")
+    again = like.Reshape(like.Reshape(scores, flat), wide)
+    merged = like.Reshape(scores | (scores | again) + mask, flat).named("merge")
     return like.MatMul(like.Softmax(merged).named("softmax"), v)
+
+
+def _asked_dims(reshape: Node) -> tuple[Dim, ...]:
+    """The result's dims unless it is empty, when a computed size of 0 would mean "as before"."""
+    dims, asked = reshape.output.tensor.dims, operand(reshape, 1).tensor.symbols()
+    return tuple(dim if isinstance(size, int) else size for dim, size in zip(dims, asked))
 
 
 @fusion(_heads_in_the_batch)
@@ -176,11 +183,11 @@ def flattened_attention(
     mask: Value | None = None,
 ) -> Value:
     """As in BART and CLIP, whose scores are [batch * heads, ...] except while they are masked."""
-    flat, wide = operand(split, 0).tensor.dims, split.output.tensor.dims
+    flat, wide = operand(split, 0).tensor.dims, _asked_dims(split)
     is_batched = all(x.tensor.rank == 3 and x.tensor.dims[0] == flat[0] for x in (q, kt, v))
     require(is_batched, "queries, keys and values may not be stacks of as many matrices")
     is_split = len(wide) == operand(merge, 0).tensor.rank == 4 and wide[2:] == flat[1:]
-    require(is_split and merge.output.tensor.dims == flat, "the Reshapes may not just split heads")
+    require(is_split and _asked_dims(merge) == flat, "the Reshapes may not just split heads")
     heads = facts.size(wide[1], "the number of heads")
     q, k, v, scale, group = _operands(q, kt, v, softmax, 1, 1)
     require(heads > 0 and group == 1, "there are no heads, or they are repeated")

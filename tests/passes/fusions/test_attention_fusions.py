@@ -92,13 +92,13 @@ def test_grouped_heads(axis, group, shapes):
     assert Fused(text, feeds, shapes=shapes).node("Attention").attrs["group"] == group
 
 
-@pytest.mark.parametrize("shapes", [None, dict.fromkeys("qkv", ("stack", None, 8))])
+@pytest.mark.parametrize("shapes", [None, dict.fromkeys("qkv", (8, None, 8))])
 @pytest.mark.parametrize(
     ("wide", "masking", "fuses"),
     [
-        ("[-1, 4], tail", "b = Add(a, bias)", True),
+        ("[2, 4], tail", "b = Add(a, bias)", True),
         (
-            "[-1, 4], tail",
+            "[2, 4], tail",
             "c = Add(a, bias) f = Reshape(c, flat) g = Reshape(f, wide) b = Add(g, pad)",
             True,
         ),
@@ -107,7 +107,8 @@ def test_grouped_heads(axis, group, shapes):
 )
 def test_heads_that_are_split_from_the_batch_for_the_mask(wide, masking, fuses, shapes):
     text = f"""kt = Transpose<perm=[0,2,1]>(k) p = MatMul(q, kt)
-        flat = Shape(p) tail = Shape<start=1>(p) wide = Concat<axis=0>({wide})
+        rows = Shape<start=1, end=2>(q) keys = Shape<start=1, end=2>(k)
+        tail = Concat<axis=0>(rows, keys) flat = Concat<axis=0>([8], tail) wide = Concat<axis=0>({wide})
         a = Reshape(p, wide) {masking} m = Reshape(b, flat) {PLAIN}"""
     feeds = {"q": sample(8, 3, 8), "k": sample(8, 5, 8), "v": sample(8, 5, 8, seed=1)}
     feeds |= {"bias": FEEDS["bias"], "pad": sample(2, 1, 1, 5)}
