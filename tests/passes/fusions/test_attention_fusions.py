@@ -108,7 +108,8 @@ def test_grouped_heads(axis, group, shapes):
 def test_heads_that_are_split_from_the_batch_for_the_mask(wide, masking, fuses, shapes):
     text = f"""kt = Transpose<perm=[0,2,1]>(k) p = MatMul(q, kt)
         rows = Shape<start=1, end=2>(q) keys = Shape<start=1, end=2>(k)
-        tail = Concat<axis=0>(rows, keys) flat = Concat<axis=0>([8], tail) wide = Concat<axis=0>({wide})
+        tail = Concat<axis=0>(rows, keys) flat = Concat<axis=0>([8], tail)
+        wide = Concat<axis=0>({wide})
         a = Reshape(p, wide) {masking} m = Reshape(b, flat) {PLAIN}"""
     feeds = {"q": sample(8, 3, 8), "k": sample(8, 5, 8), "v": sample(8, 5, 8, seed=1)}
     feeds |= {"bias": FEEDS["bias"], "pad": sample(2, 1, 1, 5)}
