@@ -225,7 +225,7 @@ class Graph:
         return [value for value in self.result.inputs if value is not None]
 
     def tidy(self) -> None:
-        """Drop dead nodes, and put each new one before its first reader. Order is otherwise kept."""
+        """Drop dead nodes, and put each new one before its first reader; keep the order else."""
         live = {self.result}
         pending = [self.result]
         while pending:

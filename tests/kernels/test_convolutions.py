@@ -107,3 +107,22 @@ def test_pools(window, depth, batch, layout, ceil_mode, count_padding):
     check_kernel("AveragePool", x, count_include_pad=int(count_padding), **attrs)
     x.flat[::37] = np.nan
     check_kernel("MaxPool", x, **attrs)
+
+
+@pytest.mark.parametrize(
+    "shape", [(0, 4, 5, 5), (1, 1, 1, 1), (2, 7, 9, 10), (1, 16, 70, 90), (1, 5, 900)]
+)
+@pytest.mark.parametrize("wide, stride", [(3, 1), (83, 2)])
+def test_an_expansion_written_straight_into_the_slab(shape, wide, stride):
+    rank = len(shape) - 2
+    check_kernel(
+        "pyonnx.ConvPair",
+        *(sample(*shape), sample(wide, 1, *[3] * rank), sample(wide), None),
+        *(sample(wide, shape[1], *[1] * rank), sample(wide, seed=1)),
+        constants=[1, 4],
+        first_activation=Activation("sigmoid"),
+        activation=Activation("relu6"),
+        group=wide,
+        pads=(1,) * 2 * rank,
+        strides=(stride,) * rank,
+    )
