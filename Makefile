@@ -37,6 +37,8 @@ lint: $(VENV)/installed
 bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python setup.py --quiet build_ext --inplace
 	$(BENCH_VENV)/bin/python -m benchmarks.compare
+	$(BENCH_VENV)/bin/python -m benchmarks.compare --threads 1
+	$(BENCH_VENV)/bin/python -m benchmarks.compare --isa avx2 resnet50 mobilenetv2 piper magika
 	$(BENCH_VENV)/bin/python -m benchmarks.precision
 	$(BENCH_VENV)/bin/python -m benchmarks.generation
 	$(BENCH_VENV)/bin/python -m benchmarks.kernels

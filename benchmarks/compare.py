@@ -111,7 +111,7 @@ def main() -> None:
     from pyonnx import __version__  # Only now, as importing it chooses the instruction set.
     from pyonnx.kernels import fma_peak
 
-    peak = max(fma_peak(args.threads) for _ in range(5))
+    peak = max(fma_peak(args.threads) for _ in range(2))
     machine = report.describe_machine(args.threads) + (f", {args.isa}" if args.isa else "")
     versions = {"pyonnx": __version__} | {peer: version(peer) for peer in engines[1:]}
     print(f"{machine}; FMA peak {peak:.0f} GFLOP/s")

@@ -29,7 +29,8 @@ static void interleave(float *y, const float *x, int64_t x_row, int64_t length, 
         vec square[LANES];
         UNROLL for (int k = 0; k < LANES; k++) square[k] = load(x + MIN(k, planes - 1) * x_row + i);
         transpose(square);
-        UNROLL for (int k = 0; k < LANES; k++) /* The next store overwrites a whole vector's excess. */
+        /* Each store overwrites what the one before wrote in excess. */
+        UNROLL for (int k = 0; k < LANES; k++)
             store_up_to(y + (i + k) * planes, square[k], (length - i - k) * planes);
     }
 }

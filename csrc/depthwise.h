@@ -26,7 +26,8 @@ INLINE void depthwise_lines(const Depthwise *d, const int64_t width, const int64
     for (int64_t line = 0; line < d->size[0]; line++)
         for (int64_t pixel = 0; pixel < d->size[1]; pixel += PIXELS)
             for (int64_t c = 0; c < channels; c += LANES) {
-                const float *x = d->slab + line * d->stride[0] * d->slab_line + pixel * stride * PANEL + c;
+                const float *x =
+                    d->slab + line * d->stride[0] * d->slab_line + pixel * stride * PANEL + c;
                 const float *w = d->weights + c;
                 vec sums[PIXELS], bias = splat(0);
                 if (d->epilogue.bias) bias = load_up_to(d->epilogue.bias + c, channels - c);
@@ -35,7 +36,8 @@ INLINE void depthwise_lines(const Depthwise *d, const int64_t width, const int64
                     for (int64_t tap = 0; tap < width; tap++, w += weights_row) {
                         vec weight = load(w);
                         UNROLL for (int i = 0; i < PIXELS; i++)
-                            sums[i] = muladd(load(x + (i * stride + tap * dilation) * PANEL), weight, sums[i]);
+                            sums[i] = muladd(load(x + (i * stride + tap * dilation) * PANEL),
+                                             weight, sums[i]);
                     }
                 int64_t offset = line * d->y_stride[0] + pixel * d->y_stride[1] + c;
                 if (pixel + PIXELS <= d->size[1] && c + LANES <= channels)

@@ -64,7 +64,9 @@ static Loss encode_halves(uint16_t *y, const float *x, int64_t n, Storage storag
     ivec rounded = {0}, overflowed = {0};
     for (int64_t i = 0; i < n; i += LANES) {
         vec given = load(x + i);
-        store_halves(y + i, storage == STORED_FLOAT16 ? narrow_float16(given) : narrow_bfloat16(given), LANES);
+        store_halves(y + i,
+                     storage == STORED_FLOAT16 ? narrow_float16(given) : narrow_bfloat16(given),
+                     LANES);
         vec kept = load_weights((const float *)y, i, storage);
         rounded |= kept != given;
         overflowed |= (kept != given) & (magnitude(kept) == INFINITY);

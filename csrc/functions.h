@@ -90,7 +90,8 @@ INLINE vec vsine(vec x, const int quarter_turns) {
     vec n = quarter_turns ? 0.5f - (rounded - ROUNDER) : ROUNDER - rounded;
     vec r = muladd(n, splat(0x1.fbp-11f), muladd(n, splat(0x1.92p+1f), x));
     r = muladd(n, splat(0x1.0b4612p-33f), muladd(n, splat(0x1.51p-21f), r)); /* ±π/2 */
-    vec t = r * r, p = POLYNOMIAL(t, -0.166666597f, 0.00833305623f, -0.00019808847f, 2.60402385e-06f);
+    vec t = r * r;
+    vec p = POLYNOMIAL(t, -0.166666597f, 0.00833305623f, -0.00019808847f, 2.60402385e-06f);
     vec y = (vec)((uvec)muladd(r * t, p, r) ^ (uvec)rounded << 31);
     ivec far = magnitude(x) > 30000;
     return any(far) ? choose(far, each_lane(quarter_turns ? cosf : sinf, x), y) : y;

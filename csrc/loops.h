@@ -60,7 +60,15 @@ typedef uint16_t u16;
 typedef int16_t i16;
 typedef int32_t i32;
 typedef int64_t i64;
-enum { code_f32 = 1, code_u8 = 2, code_i8 = 3, code_i32 = 6, code_i64 = 7, code_b8 = 9, code_f64 = 11 };
+enum {
+    code_f32 = 1,
+    code_u8 = 2,
+    code_i8 = 3,
+    code_i32 = 6,
+    code_i64 = 7,
+    code_b8 = 9,
+    code_f64 = 11
+};
 enum { code_u16 = 4, code_i16 = 5, code_f16 = 10, code_bf16 = 16 };
 
 #define COMPARISONS(X, T)                                              \
@@ -153,8 +161,10 @@ INLINE bool map_vectors(vec (*function)(vec, vec, float, float), float *y, const
 VECTOR_LOOPS(DEFINE_VECTOR_LOOP)
 SCALAR_LOOPS(DEFINE_SCALAR_LOOP)
 
-#define OPERANDS(arity, code) {arity == 3 ? code_b8 : code, arity > 1 ? code : 0, arity > 2 ? code : 0}
-#define LIST_VECTOR_LOOP(name, arity, result) {#name, code_f32, OPERANDS(arity, code_f32), name##_loop},
+#define OPERANDS(arity, code) \
+    {arity == 3 ? code_b8 : code, arity > 1 ? code : 0, arity > 2 ? code : 0}
+#define LIST_VECTOR_LOOP(name, arity, result) \
+    {#name, code_f32, OPERANDS(arity, code_f32), name##_loop},
 #define LIST_SCALAR_LOOP(name, arity, T, R, result) \
     {#name, code_##R, OPERANDS(arity, code_##T), name##_##T##_loop},
 

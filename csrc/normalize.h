@@ -1,4 +1,4 @@
-/* Means and variances. Deviations are taken from a nearby value, so a large mean cancels nothing. */
+/* Means and variances. Deviations are from a nearby value, so a large mean cancels nothing. */
 #pragma once
 #include "reduce.h"
 
@@ -18,7 +18,8 @@ static void row_moments(double *moments, float origin, const float *x, int64_t n
         for (int64_t i = 0; i < count; i += 2 * LANES) {
             UNROLL for (int j = 0; j < 2; j++) {
                 if (i + j * LANES >= count) break;
-                vec deviation = load_filled(x + i + j * LANES, count - i - j * LANES, shift) - shift;
+                vec deviation =
+                    load_filled(x + i + j * LANES, count - i - j * LANES, shift) - shift;
                 sums[j] += deviation, squares[j] = muladd(deviation, deviation, squares[j]);
             }
         }
@@ -39,7 +40,8 @@ static void column_moments(double *moments, const float *origins, const float *x
             for (int64_t i = 1; i < count; i++) {
                 UNROLL for (int j = 0; j < 4; j++) {
                     if (left <= j * LANES) break;
-                    vec deviation = load_up_to(x + i * row + c + j * LANES, left - j * LANES) - shifts[j];
+                    vec deviation =
+                        load_up_to(x + i * row + c + j * LANES, left - j * LANES) - shifts[j];
                     sums[j] += deviation, squares[j] = muladd(deviation, deviation, squares[j]);
                 }
             }

@@ -47,7 +47,8 @@ INLINE void add_rows(vec *sums, const float *matrix, const int64_t *offsets, int
 INLINE void start_sums(vec *sums, const Product *p, const Pass *pass, const int vectors) {
     const float *bias = pass->first ? p->epilogue.bias : NULL;
     UNROLL for (int j = 0; j < vectors; j++)
-        sums[j] = bias ? load_up_to(bias + pass->column + j * LANES, pass->columns - j * LANES) : splat(0);
+        sums[j] = bias ? load_up_to(bias + pass->column + j * LANES, pass->columns - j * LANES)
+                       : splat(0);
 }
 
 INLINE void finish_tile(vec *sums, const Product *p, const Pass *pass, const int64_t *offsets,
@@ -77,7 +78,8 @@ INLINE void multiply_tiles(const Product *p, Pass *pass, int64_t row, int64_t co
     for (; count > 0; count--, row += rows) {
         int64_t offsets[TILE_ROWS];
         UNROLL for (int i = 0; i < rows; i++) {
-            offsets[i] = pass->column + (p->c_offsets ? p->c_offsets[row + i] : (row + i) * p->c_row);
+            offsets[i] =
+                pass->column + (p->c_offsets ? p->c_offsets[row + i] : (row + i) * p->c_row);
             UNROLL for (int j = 0; j < vectors * LANES; j += 16)
                 __builtin_prefetch(soon_read + offsets[i] + j);
         }
@@ -97,7 +99,8 @@ INLINE void multiply_tiles(const Product *p, Pass *pass, int64_t row, int64_t co
                         __builtin_prefetch(upcoming, 0, 2), upcoming += step;
                 }
             }
-            for (; k < depth; k++, b += b_row) add_outer_product(sums, a, k, b, b_panel, rows, vectors, storage);
+            for (; k < depth; k++, b += b_row)
+                add_outer_product(sums, a, k, b, b_panel, rows, vectors, storage);
         }
         if (last_lanes == LANES)
             finish_tile(sums, p, pass, offsets, LANES, rows, vectors);
@@ -118,13 +121,15 @@ INLINE void multiply_row_by_blocks(const Product *p, const Pass *pass, const int
     for (int64_t start = 0; start < pass->depth; start += length) {
         Block blocks[VECTORS];
         UNROLL for (int j = 0; j < VECTORS; j++)
-            blocks[j] = open_block(b + j / TILE_VECTORS * pass->b_panel + j % TILE_VECTORS * LANES, PANEL, p->encoding);
+            blocks[j] = open_block(b + j / TILE_VECTORS * pass->b_panel + j % TILE_VECTORS * LANES,
+                                   PANEL, p->encoding);
         for (int k = 0; k < length; k += per_word) {
             UNROLL for (int j = 0; j < VECTORS; j++) {
                 const float *words = blocks[j].words + k / per_word * PANEL;
                 __builtin_prefetch(words + 256);
                 UNROLL for (int i = 0; i < per_word; i++)
-                    sums[j] = accumulate(sums[j], splat(a[start + k + i]), block_weight(blocks + j, (uvec)load(words), i, bits));
+                    sums[j] = accumulate(sums[j], splat(a[start + k + i]),
+                                         block_weight(blocks + j, (uvec)load(words), i, bits));
             }
         }
         b += encoded_floats(p->encoding, length, PANEL);
@@ -168,7 +173,8 @@ static TileFunction *const tile_functions[STORED_BLOCKS + 1][TILE_ROWS + 1][9] =
 
 /* How many vectors wide a flat tile that reads B as it is stored can be, or 0 if there is none. */
 INLINE int flat_vectors(const Product *p, const Pass *pass, int64_t columns_left) {
-    if (p->m > 2 || (p->encoding.storage == STORED_BLOCKS && pass->depth % p->encoding.block)) return 0;
+    if (p->m > 2 || (p->encoding.storage == STORED_BLOCKS && pass->depth % p->encoding.block))
+        return 0;
     for (int vectors = 8; vectors >= 4; vectors /= 2)
         if (tile_functions[p->encoding.storage][p->m][vectors] && columns_left >= vectors * LANES)
             return vectors;
@@ -184,23 +190,29 @@ static void multiply_pass(const Product *p, Pass *pass, float *decoded) {
     const uint32_t rows = (uint32_t)p->m / tiles, taller = (uint32_t)p->m % tiles;
     const uint32_t row_bytes = encoded_floats(encoding, LONGEST_BLOCK, 4 * PANEL) / LONGEST_BLOCK;
     const bool fetches = !p->b_row && (tiles > 1 || p->upcoming || decoded);
-    const int64_t fetch_step = fetches ? MIN(64, 4 * row_bytes / FETCHES_PER_4_ROWS / tiles + 1) : 0;
+    const int64_t fetch_step =
+        fetches ? MIN(64, 4 * row_bytes / FETCHES_PER_4_ROWS / tiles + 1) : 0;
     pass->b_panel = p->b_row ? PANEL : encoded_floats(encoding, k, PANEL);
     for (pass->column = 0; pass->column < p->n; pass->column += pass->columns) {
         const int64_t left = p->n - pass->column, flat = flat_vectors(p, pass, left);
         pass->columns = flat ? flat * LANES : MIN(left, PANEL);
         const int64_t vectors = whole_vectors(pass->columns) / LANES;
         const int64_t width = p->b_row ? p->b_row : MIN(vectors * LANES, PANEL);
-        pass->b = p->b + pass->column / PANEL * pass->b_panel + encoded_floats(encoding, skipped, width);
+        pass->b =
+            p->b + pass->column / PANEL * pass->b_panel + encoded_floats(encoding, skipped, width);
         pass->b_row = flat ? encoded_floats(encoding, 1, width) : width;
 
-        const float *upcoming = left > PANEL  ? pass->b + pass->b_panel
-                                : !pass->last ? p->b + encoded_floats(encoding, skipped + covered, PANEL)
-                                : p->upcoming ? p->upcoming
-                                              : p->b + encoded_floats(encoding, k, whole_vectors(p->n));
+        const float *upcoming =
+            left > PANEL  ? pass->b + pass->b_panel
+            : !pass->last ? p->b + encoded_floats(encoding, skipped + covered, PANEL)
+            : p->upcoming ? p->upcoming
+                          : p->b + encoded_floats(encoding, k, whole_vectors(p->n));
         pass->fetch_step = flat && !p->upcoming ? 0 : fetch_step;
         pass->upcoming = (const char *)(pass->fetch_step ? upcoming : pass->b);
-        if (decoded && !flat) decode_rows(decoded, pass->b, width, covered, encoding), pass->b = decoded;
+        if (decoded && !flat) {
+            decode_rows(decoded, pass->b, width, covered, encoding);
+            pass->b = decoded;
+        }
 
         TileFunction *const(*sized)[9] = tile_functions[flat ? encoding.storage : STORED_FLOAT32];
         if (taller) sized[rows + 1][vectors](p, pass, 0, taller);
@@ -218,7 +230,8 @@ INLINE int64_t equal_part(int64_t total, int64_t limit) {
 static void multiply_in_passes(const Product *p, int64_t longest, float *decoded) {
     const int64_t unit = p->encoding.storage == STORED_BLOCKS ? p->encoding.block : 4;
     const int64_t depth = (equal_part(p->depth, longest) + unit - 1) & -unit;
-    const int64_t taps = p->taps == 1 || depth < p->depth ? 1 : equal_part(p->taps, longest / depth);
+    const int64_t taps =
+        p->taps == 1 || depth < p->depth ? 1 : equal_part(p->taps, longest / depth);
     Pass pass = {.first = true};
     do {
         pass.end_tap = MIN(pass.first_tap + taps, p->taps);
@@ -240,5 +253,6 @@ static __attribute__((noinline)) void multiply_decoding(const Product *p) {
 
 static void multiply(const Product *p) {
     if (p->m == 0) return;
-    p->encoding.storage == STORED_FLOAT32 ? multiply_in_passes(p, PASS_DEPTH, NULL) : multiply_decoding(p);
+    p->encoding.storage == STORED_FLOAT32 ? multiply_in_passes(p, PASS_DEPTH, NULL)
+                                          : multiply_decoding(p);
 }

@@ -20,7 +20,8 @@ enum { UPDATE, RESET, HIDDEN };
 static void gru_reset(float *y, const float *h, const float *from_input, const float *from_state,
                       int64_t n) {
     for (int64_t i = 0; i < n; i += LANES)
-        store_up_to(y + i, vsigmoid(GATE(from_input, RESET) + GATE(from_state, RESET)) * GATE(h, 0), n - i);
+        store_up_to(y + i, vsigmoid(GATE(from_input, RESET) + GATE(from_state, RESET)) * GATE(h, 0),
+                    n - i);
 }
 
 static void gru_cell(float *h, const float *from_input, const float *from_state, int64_t n,

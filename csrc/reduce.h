@@ -38,12 +38,14 @@ INLINE double reduce_row_as(const Reduction kind, const float *x, int64_t n) {
         vec parts[4];
         UNROLL for (int j = 0; j < 4; j++) parts[j] = splat(neutral(kind));
         for (; i + 4 * LANES <= end; i += 4 * LANES) {
-            UNROLL for (int j = 0; j < 4; j++) parts[j] = fold(kind, parts[j], load(x + i + j * LANES));
+            UNROLL for (int j = 0; j < 4; j++)
+                parts[j] = fold(kind, parts[j], load(x + i + j * LANES));
         }
-        for (; i < end; i += LANES) parts[0] = fold(kind, parts[0], load_filled(x + i, end - i, neutral(kind)));
-        const Reduction joining = kind == REDUCE_MAX || kind == REDUCE_MIN ? kind : REDUCE_SUM;
-        vec all = fold(joining, fold(joining, parts[0], parts[1]), fold(joining, parts[2], parts[3]));
-        total = merge(kind, total, fold_lanes(kind == REDUCE_MAX ? maximum : kind == REDUCE_MIN ? minimum : plus, all));
+        for (; i < end; i += LANES)
+            parts[0] = fold(kind, parts[0], load_filled(x + i, end - i, neutral(kind)));
+        vec (*join)(vec, vec) = kind == REDUCE_MAX ? maximum : kind == REDUCE_MIN ? minimum : plus;
+        vec all = join(join(parts[0], parts[1]), join(parts[2], parts[3]));
+        total = merge(kind, total, fold_lanes(join, all));
     }
     return total;
 }
@@ -59,10 +61,12 @@ INLINE void reduce_columns_as(const Reduction kind, double *totals, const float 
             for (int64_t i = 0; i < MIN(rows, RUN); i++) {
                 UNROLL for (int j = 0; j < 4; j++)
                     if (left > j * LANES)
-                        parts[j] = fold(kind, parts[j], load_up_to(x + i * row + c + j * LANES, left - j * LANES));
+                        parts[j] = fold(kind, parts[j],
+                                        load_up_to(x + i * row + c + j * LANES, left - j * LANES));
             }
             UNROLL for (int j = 0; j < 4; j++) store(results + j * LANES, parts[j]);
-            for (int64_t j = 0; j < MIN(left, 4 * LANES); j++) totals[c + j] = merge(kind, totals[c + j], results[j]);
+            for (int64_t j = 0; j < MIN(left, 4 * LANES); j++)
+                totals[c + j] = merge(kind, totals[c + j], results[j]);
         }
 }
 
@@ -75,8 +79,9 @@ static double reduce_row(Reduction kind, const float *x, int64_t n) {
     return NAN;
 }
 
-static void reduce_columns(Reduction kind, double *totals, const float *x, int64_t row, int64_t rows,
-                           int64_t columns) {
-#define COLUMNS(constant) if (kind == constant) reduce_columns_as(constant, totals, x, row, rows, columns);
+static void reduce_columns(Reduction kind, double *totals, const float *x, int64_t row,
+                           int64_t rows, int64_t columns) {
+#define COLUMNS(constant) \
+    if (kind == constant) reduce_columns_as(constant, totals, x, row, rows, columns);
     EACH_REDUCTION(COLUMNS)
 }

@@ -7,7 +7,8 @@
 INLINE float peak(const float *x, int64_t n) {
     vec top = splat(-INFINITY);
     int64_t i = 0;
-    for (; i + 2 * LANES <= n; i += 2 * LANES) top = larger(larger(load(x + i), load(x + i + LANES)), top);
+    for (; i + 2 * LANES <= n; i += 2 * LANES)
+        top = larger(larger(load(x + i), load(x + i + LANES)), top);
     for (; i < n; i += LANES) top = larger(load_filled(x + i, n - i, -INFINITY), top);
     return fold_lanes(larger, top);
 }
@@ -46,10 +47,12 @@ static void softmax_row(float *y, const float *x, int64_t n, bool logarithm) {
     const float top = peak(x, n);
     if (logarithm) {
         const float log_sum = log_total(x, n, top);
-        for (int64_t i = 0; i < n; i += LANES) store_up_to(y + i, load_up_to(x + i, n - i) - top - log_sum, n - i);
+        for (int64_t i = 0; i < n; i += LANES)
+            store_up_to(y + i, load_up_to(x + i, n - i) - top - log_sum, n - i);
     } else {
         const float factor = 1 / (float)exponentiate(y, x, n, top);
-        for (int64_t i = 0; i < n; i += LANES) store_up_to(y + i, load_up_to(y + i, n - i) * factor, n - i);
+        for (int64_t i = 0; i < n; i += LANES)
+            store_up_to(y + i, load_up_to(y + i, n - i) * factor, n - i);
     }
 }
 
@@ -64,7 +67,9 @@ static float exponentiate_scores(float *x, const float *mask, int64_t n, float s
     vec top = splat(-INFINITY);
     int64_t i = 0;
     for (; i + 2 * LANES <= n; i += 2 * LANES)
-        top = larger(larger(scale_scores(x, mask, i, LANES, scale), scale_scores(x, mask, i + LANES, LANES, scale)), top);
+        top = larger(larger(scale_scores(x, mask, i, LANES, scale),
+                            scale_scores(x, mask, i + LANES, LANES, scale)),
+                     top);
     for (; i < n; i += LANES) top = larger(scale_scores(x, mask, i, n - i, scale), top);
     return exponentiate(x, x, n, fold_lanes(larger, top));
 }

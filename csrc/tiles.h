@@ -137,7 +137,7 @@ typedef struct {
                        int64_t x_column, int64_t rows, int64_t columns, int64_t size);
 
     /* Between float32 and float16, or bfloat16 if `brain`. Narrowing returns false unless the
-     * largest magnitude is zero or a normal number of the narrow type; NaNs are left out of that. */
+     * largest magnitude is zero or a normal number of the narrow type; NaNs don't count. */
     void (*widen_row)(float *y, const uint16_t *x, int64_t n, bool brain);
     bool (*narrow_row)(uint16_t *y, const float *x, int64_t n, bool brain);
 
@@ -172,7 +172,7 @@ typedef struct {
     void (*column_moments)(double *moments, const float *origins, const float *x, int64_t row,
                            int64_t rows, int64_t columns);
 
-    /* y = (x - mean) / sqrt(variance + epsilon) * scale + bias; uncentred, the mean is taken as 0. */
+    /* y = (x - mean) / sqrt(variance + epsilon) * scale + bias; uncentred, the mean is 0. */
     void (*normalize_row)(float *y, const float *x, int64_t n, const float *scale,
                           const float *bias, float epsilon, bool centred);
     /* y = (x - shift) * scale + bias, where the three have one value if `step` is 0, or n if 1. */

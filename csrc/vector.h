@@ -120,7 +120,9 @@ INLINE vec accumulate(vec sum, vec a, vec b) {
 INLINE vec maximum(vec a, vec b) { return choose(a != a, a, larger(a, b)); }
 INLINE vec minimum(vec a, vec b) { return choose(a != a, a, smaller(a, b)); }
 
-INLINE vec clamp(vec x, float low, float high) { return smaller(splat(high), larger(splat(low), x)); }
+INLINE vec clamp(vec x, float low, float high) {
+    return smaller(splat(high), larger(splat(low), x));
+}
 INLINE vec magnitude(vec x) { return (vec)((ivec)x & INT32_MAX); }
 
 /* A whole vector if `left` floats remain, or as many as do. `left` is positive. */

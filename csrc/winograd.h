@@ -58,7 +58,8 @@ INLINE void transform_weights(vec *u, const int64_t step, const vec *g, const in
             if (k != j) factor /= p * p - (double)pair_point(pairs, k) * pair_point(pairs, k);
         vec halves[2];
         UNROLL for (int i = 0; i < taps; i++, factor *= p)
-            halves[i % 2] = i < 2 ? g[i] * (float)factor : muladd(g[i], splat(factor), halves[i % 2]);
+            halves[i % 2] =
+                i < 2 ? g[i] * (float)factor : muladd(g[i], splat(factor), halves[i % 2]);
         u[(2 * j + 1) * step] = halves[0] + halves[1];
         u[(2 * j + 2) * step] = halves[0] - halves[1];
     }
@@ -90,19 +91,23 @@ INLINE void input_vector(vec *v, int64_t step, const float **cells, int64_t c, i
     vec x[LONGEST], across[SIDE][SIDE];
     for (int row = 0; row < (planar ? n : 1); row++) {
         UNROLL for (int i = 0; i < n; i++) x[i] = load_up_to(cells[row * n + i] + c, lanes);
-        planar ? transform_input(&across[0][row], SIDE, x, pairs) : transform_input(v, step, x, pairs);
+        planar ? transform_input(&across[0][row], SIDE, x, pairs)
+               : transform_input(v, step, x, pairs);
     }
     for (int i = 0; planar && i < n; i++) transform_input(v + i * step, n * step, across[i], pairs);
 }
 
-INLINE void weights_vector(vec *u, int64_t step, const float *w, const Storage storage, int64_t at, int64_t tap_stride, int64_t given,
-                           const int taps, const int pairs, const bool planar) {
+INLINE void weights_vector(vec *u, int64_t step, const float *w, const Storage storage, int64_t at,
+                           int64_t tap_stride, int64_t given, const int taps, const int pairs,
+                           const bool planar) {
     const int n = 2 * pairs + 2;
     vec g[SIDE], across[SIDE][SIDE];
     const int rows = planar ? taps : 1;
     UNROLL for (int row = 0; row < rows; row++) {
         UNROLL for (int i = 0; i < taps; i++)
-            g[i] = planar || i < given ? load_weights(w, at + (row * taps + i) * tap_stride, storage) : splat(0);
+            g[i] = planar || i < given
+                       ? load_weights(w, at + (row * taps + i) * tap_stride, storage)
+                       : splat(0);
         planar ? transform_weights(&across[0][row], SIDE, g, taps, pairs)
                : transform_weights(u, step, g, taps, pairs);
     }
@@ -124,7 +129,8 @@ INLINE vec output_vector(float *y, const int64_t *offsets, const vec *m, int64_t
         check += sums[0] + sums[outputs - 1]; /* Between them, these two have every product. */
         UNROLL for (int i = 0; i < outputs; i++) {
             sums[i] += bias;
-            if (e->residual && offsets[i] >= 0) sums[i] += load_up_to(e->residual + offsets[i] + c, lanes);
+            if (e->residual && offsets[i] >= 0)
+                sums[i] += load_up_to(e->residual + offsets[i] + c, lanes);
         }
         activate(sums, outputs, e->activation);
         UNROLL for (int i = 0; i < outputs; i++)
@@ -142,22 +148,24 @@ INLINE vec output_vector(float *y, const int64_t *offsets, const vec *m, int64_t
 
 static void winograd_input(Winograd form, float *v, int64_t point_stride, const float **cells,
                            int64_t channels) {
-#define INPUT(pairs, taps, planar)                                                                \
-    IF_FORM(pairs, taps, planar) {                                                                \
-        int64_t c = 0, step = point_stride / LANES;                                               \
-        for (; c + LANES <= channels; c += LANES)                                                 \
-            input_vector((vec *)(v + c), step, cells, c, LANES, pairs, planar);            \
-        if (c < channels) input_vector((vec *)(v + c), step, cells, c, channels - c, pairs, planar); \
+#define INPUT(pairs, taps, planar)                                                     \
+    IF_FORM(pairs, taps, planar) {                                                     \
+        int64_t c = 0, step = point_stride / LANES;                                    \
+        for (; c + LANES <= channels; c += LANES)                                      \
+            input_vector((vec *)(v + c), step, cells, c, LANES, pairs, planar);        \
+        if (c < channels)                                                              \
+            input_vector((vec *)(v + c), step, cells, c, channels - c, pairs, planar); \
     }
     EACH_FORM(INPUT)
 }
 
 static void winograd_weights(Winograd form, float *u, int64_t point_stride, const float *weights,
                              Storage storage, int64_t tap_stride, int64_t given, int64_t count) {
-#define WEIGHTS(pairs, taps, planar)                                                       \
-    IF_FORM(pairs, taps, planar)                                                           \
-    for (int64_t i = 0; i < count; i += LANES)                                             \
-        weights_vector((vec *)(u + i), point_stride / LANES, weights, storage, i, tap_stride, given, taps, pairs, planar);
+#define WEIGHTS(pairs, taps, planar)                                                          \
+    IF_FORM(pairs, taps, planar)                                                              \
+    for (int64_t i = 0; i < count; i += LANES)                                                \
+        weights_vector((vec *)(u + i), point_stride / LANES, weights, storage, i, tap_stride, \
+                       given, taps, pairs, planar);
     EACH_FORM(WEIGHTS)
 }
 

@@ -184,7 +184,8 @@ cdef class Tile(Step):
         y.buffer = NULL
         for axis in range(x.rank):
             rank += repeats[axis] != 1
-            if rank > MAX_RANK or not 0 <= repeats[axis] < LARGEST_AMOUNT or x.dims[axis] > LARGEST_AMOUNT:
+            if (rank > MAX_RANK or not 0 <= repeats[axis] < LARGEST_AMOUNT
+                    or x.dims[axis] > LARGEST_AMOUNT):
                 return DECLINED
             y.dims[axis] *= repeats[axis]
         if not allocate_output(call, &x):

@@ -79,7 +79,8 @@ cdef inline Blocking block_products(const Call* call, int64_t products, int64_t 
     for across in range(1, min(threads, panels) + 1):
         down = min(round_up(ceil_div(m, height), ceil_div(threads, across * products)), m)
         rows, columns = ceil_div(m, down), min(ceil_div(panels, across) * tiles.panel, n)
-        cost = ceil_div(products * down * across, threads) * (<double>rows * columns + 4 * rows + 6 * columns)
+        cost = ceil_div(products * down * across,
+                        threads) * (<double>rows * columns + 4 * rows + 6 * columns)
         if least < 0 or cost < least:
             least, best = cost, Blocking(threads, across, down, 1)
     finer = tasks_for(threads, nanoseconds) // (products * count_tasks(best))

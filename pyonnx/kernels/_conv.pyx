@@ -45,8 +45,8 @@ cdef void describe_weights(Convolution* c, Packed weights, int64_t channels,
     c.depth, c.encoding = channels // c.groups, weights.encoding
 
 
-cdef bint has_vector_bias(const Call* call) noexcept nogil:
-    return optional_input(call, 2) == NULL or call.inputs[2].rank == 1
+cdef bint has_usual_inputs(const Call* call) noexcept nogil:
+    return all_float32(call) and (optional_input(call, 2) == NULL or call.inputs[2].rank == 1)
 
 
 cdef class Conv(Fused):
@@ -68,14 +68,15 @@ cdef class Conv(Fused):
         cdef Convolution c
         cdef Status status
         cdef bint transformed
-        if not (all_float32(call) and has_vector_bias(call) and self.window.slide(&x, &c.geometry, y)):
+        if not has_usual_inputs(call) or not self.window.slide(&x, &c.geometry, y):
             return DECLINED
         if x.dims[1] != self.channels:
             return DECLINED
         describe_weights(&c, self.weights, self.channels, self.depthwise)
         y.dims[1] = c.groups * c.n
         transformed = self.allow_winograd and winograd_pays(call, &c)
-        status = self.open_output(call, channels_last(y.rank), y.dims[1], not transformed, &c.epilogue)
+        status = self.open_output(call, channels_last(y.rank), y.dims[1], not transformed,
+                                  &c.epilogue)
         if status != DONE:
             return status
         c.y, call.flops = <float*>y.data, 2.0 * count(y) * count_taps(&c.geometry) * c.depth
@@ -120,7 +121,8 @@ cdef bint multiply_pixels(const Call* call, const Convolution* c, const Tensor* 
     move_axis(&pixels, 1, pixels.rank - 1)
     if not merge_axes(&pixels, 0, pixels.rank - 1, &row):
         return False
-    product = plain_product(c.y, c.n, c.geometry.x, row, c.weights, count_stops(&c.geometry), c.n, c.depth)
+    product = plain_product(c.y, c.n, c.geometry.x, row, c.weights, count_stops(&c.geometry), c.n,
+                            c.depth)
     product.epilogue, product.encoding = c.epilogue, c.encoding
     gemm(call, &product)
     return True
@@ -151,7 +153,8 @@ cdef class ConvTranspose(Fused):
     cdef int64_t n_phases, channels
     cdef bint depthwise
 
-    def __init__(self, Window window not None, list phases not None, int64_t channels, bint depthwise):
+    def __init__(self, Window window not None, list phases not None, int64_t channels,
+                 bint depthwise):
         cdef Packed weights
         cdef Phase* phase
         cdef int i
@@ -162,7 +165,8 @@ cdef class ConvTranspose(Fused):
         for weights, axes in phases:
             phase.weights, phase.group_stride = weights.data, weights.group_stride
             phase.encoding = weights.encoding
-            for i, (remainder, taps) in enumerate([(0, range(1))] * (AXES - len(axes)) + list(axes)):
+            for i, (remainder,
+                    taps) in enumerate([(0, range(1))] * (AXES - len(axes)) + list(axes)):
                 phase.remainder[i], phase.taps[i] = remainder, len(taps)
                 phase.first_tap[i], phase.tap_step[i] = taps.start, taps.step
             phase += 1
@@ -174,7 +178,7 @@ cdef class ConvTranspose(Fused):
         cdef Convolution* parts = <Convolution*>scratch(call, self.n_phases * sizeof(Convolution))
         cdef Status status
         cdef int64_t i
-        if not (all_float32(call) and has_vector_bias(call) and self.window.spread(&x, &whole.geometry, y)):
+        if not has_usual_inputs(call) or not self.window.spread(&x, &whole.geometry, y):
             return DECLINED
         if x.dims[1] != self.channels:
             return DECLINED
@@ -185,10 +189,14 @@ cdef class ConvTranspose(Fused):
             return status
         if parts == NULL or not bind(call, &whole.geometry, &x, y, 0):
             return NO_MEMORY
-        whole.y, call.flops = <float*>y.data, 2.0 * count(&x) * count_taps(&whole.geometry) * whole.n
+        whole.y, call.flops = (
+            <float*>y.data, 2.0 * count(&x) * count_taps(&whole.geometry) * whole.n
+        )
         for i in range(self.n_phases):
             parts[i] = whole
-            parts[i].weights, parts[i].group_stride = self.phases[i].weights, self.phases[i].group_stride
+            parts[i].weights, parts[i].group_stride = (
+                self.phases[i].weights, self.phases[i].group_stride
+            )
             parts[i].encoding = self.phases[i].encoding
             narrow_to_phase(&parts[i].geometry, self.phases + i)
         return self.close_output(call) if convolve(call, parts, self.n_phases) else NO_MEMORY

@@ -83,7 +83,8 @@ cdef class DepthwiseConv(Fused):
         if self.expands:
             job.expansion, job.depth = self.expansion_weights.data, self.expansion_weights.k
             job.encoding = self.expansion_weights.encoding
-        if not all_float32(call) or not self.window.slide(&x, &job.geometry, y) or x.dims[1] != job.depth:
+        if (not all_float32(call) or not self.window.slide(&x, &job.geometry, y)
+                or x.dims[1] != job.depth):
             return DECLINED
         if bias != NULL and not (count(bias) == job.channels and is_dense(bias)):
             return DECLINED
@@ -109,8 +110,9 @@ cdef inline int64_t cells_under(const Axis* axis, int64_t stops) noexcept nogil:
 
 
 cdef bint run_bands(Call* call, Job* job) noexcept nogil:
-    cdef int64_t panel = job.tiles.panel, task, lines, width, bands, own
-    cdef int64_t budget = (SLAB_FLOATS if job.expansion == NULL else EXPANDED_SLAB_FLOATS) * max(panel // 32, 1)
+    cdef int64_t panel = job.tiles.panel, _ticket, lines, width, bands, own
+    cdef int64_t budget = (SLAB_FLOATS
+                           if job.expansion == NULL else EXPANDED_SLAB_FLOATS) * max(panel // 32, 1)
     cdef double nanoseconds = call.flops * 0.15 / job.tiles.lanes
     cdef int threads = threads_for(call, nanoseconds)
     cdef Tasks tasks
@@ -121,12 +123,14 @@ cdef bint run_bands(Call* call, Job* job) noexcept nogil:
     job.bands_across = ceil_div(job.across.stops, WIDEST_BAND)
     width = ceil_div(ceil_div(job.across.stops, SLAB_OVERRUN), job.bands_across) * SLAB_OVERRUN
     job.slab_line = cells_under(&job.across, width) * panel
-    lines = max((budget // job.slab_line - extent(&job.down)) // job.down.stride + 1, extent(&job.down))
+    lines = max((budget // job.slab_line - extent(&job.down)) // job.down.stride + 1,
+                extent(&job.down))
     job.bands_down = ceil_div(job.down.stops, lines)
     if job.bands_down > 1 and job.geometry.images * job.bands_across == 1:
         job.bands_down = min(round_up(job.bands_down, threads), job.down.stops)
     bands = job.geometry.images * job.bands_down * job.bands_across
-    job.channel_parts = min(ceil_div(tasks_for(threads, nanoseconds), bands), ceil_div(job.channels, panel))
+    job.channel_parts = min(ceil_div(tasks_for(threads, nanoseconds), bands),
+                            ceil_div(job.channels, panel))
     job.slab_size = cells_under(&job.down, ceil_div(job.down.stops, job.bands_down)) * job.slab_line
     job.table_size = job.slab_size // panel if job.expansion != NULL else 0
     own = round_up(job.slab_size + 4 * job.table_size, 16)
@@ -134,7 +138,7 @@ cdef bint run_bands(Call* call, Job* job) noexcept nogil:
     if owned == NULL:
         return False
     deal(&tasks, bands * job.channel_parts, threads)
-    for task in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
+    for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
         run_band(job, claim(&tasks, threadid()), owned + threadid() * own)
     return True
 
@@ -153,8 +157,10 @@ cdef void run_band(const Job* job, int64_t task, float* slab) noexcept nogil:
     cdef int64_t band = task // job.channel_parts, panel = tiles.panel, i, j, channel, offset
     cdef int64_t image = band // job.bands_across // job.bands_down
     cdef Range channels = part_of(job.channels, task % job.channel_parts, job.channel_parts, panel)
-    cdef Range lines = part_of(down.stops, band // job.bands_across % job.bands_down, job.bands_down, 1)
-    cdef Range pixels = part_of(across.stops, band % job.bands_across, job.bands_across, SLAB_OVERRUN)
+    cdef Range lines = part_of(down.stops, band // job.bands_across % job.bands_down,
+                               job.bands_down, 1)
+    cdef Range pixels = part_of(across.stops, band % job.bands_across, job.bands_across,
+                                SLAB_OVERRUN)
     cdef Range rows = cells_inside(down, lines), columns = cells_inside(across, pixels)
     cdef const float* x = (
         job.geometry.x + image * job.geometry.x_image
@@ -166,16 +172,23 @@ cdef void run_band(const Job* job, int64_t task, float* slab) noexcept nogil:
     cdef const float** cells = <const float**>(offsets + job.table_size)
     cdef Product product
     cdef Depthwise d
-    clear_margins(job, slab, cells_under(down, lines.size), rows, columns, channels.size % tiles.lanes != 0)
+    clear_margins(job, slab, cells_under(down, lines.size), rows, columns,
+                  channels.size % tiles.lanes != 0)
     for i in range(rows.size if job.expansion != NULL else 0):
         for j in range(columns.size):
             cells[i * columns.size + j] = x + i * down.x_stride + j * across.x_stride
             offsets[i * columns.size + j] = i * job.slab_line + j * panel
     d.slab, d.slab_line = slab, job.slab_line
-    d.size[0], d.kernel[0], d.stride[0], d.dilation[0] = lines.size, down.kernel, down.stride, down.dilation
-    d.size[1], d.kernel[1], d.stride[1], d.dilation[1] = pixels.size, across.kernel, across.stride, across.dilation
+    d.size[0], d.kernel[0], d.stride[0], d.dilation[0] = (
+        lines.size, down.kernel, down.stride, down.dilation
+    )
+    d.size[1], d.kernel[1], d.stride[1], d.dilation[1] = (
+        pixels.size, across.kernel, across.stride, across.dilation
+    )
     d.y_stride[0], d.y_stride[1] = down.y_stride, across.y_stride
-    offset = image * job.geometry.y_image + lines.start * down.y_stride + pixels.start * across.y_stride
+    offset = (
+        image * job.geometry.y_image + lines.start * down.y_stride + pixels.start * across.y_stride
+    )
 
     channel = channels.start
     while channel < channels.start + channels.size:
@@ -189,9 +202,12 @@ cdef void run_band(const Job* job, int64_t task, float* slab) noexcept nogil:
             tiles.multiply(&product)
         else:
             for i in range(rows.size):
-                tiles.copy_block(inside + i * job.slab_line, panel, 1, x + i * down.x_stride + channel,
+                tiles.copy_block(inside + i * job.slab_line, panel, 1,
+                                 x + i * down.x_stride + channel,
                                  across.x_stride, 1, columns.size, d.channels, sizeof(float))
-        d.weights, d.y = job.weights + channel * down.kernel * across.kernel, job.y + offset + channel
+        d.weights, d.y = (
+            job.weights + channel * down.kernel * across.kernel, job.y + offset + channel
+        )
         d.epilogue = shifted(&job.epilogue, channel, offset + channel)
         tiles.depthwise(&d)
         channel += panel

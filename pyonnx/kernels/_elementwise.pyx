@@ -109,7 +109,7 @@ cdef class Elementwise(Step):
     cdef Status run(self, Call* call) noexcept nogil:
         cdef Job job
         cdef Tensor* y = call.outputs
-        cdef int64_t task, failures = 0, own
+        cdef int64_t _ticket, failures = 0, own
         cdef int i, threads
         cdef double nanoseconds
         cdef char* registers
@@ -141,7 +141,7 @@ cdef class Elementwise(Step):
         if threads == 1:
             return DONE if self.run_pieces(&job, 0, 1, registers) else DECLINED
         deal(&tasks, tasks_for(threads, nanoseconds), threads)
-        for task in prange(tasks.count, num_threads=threads, schedule="dynamic"):
+        for _ticket in prange(tasks.count, num_threads=threads, schedule="dynamic"):
             failures += not self.run_pieces(&job, claim(&tasks, threadid()), tasks.count,
                                             registers + threadid() * own)
         return DECLINED if failures else DONE
@@ -198,7 +198,8 @@ cdef class Elementwise(Step):
                          char* buffers) noexcept nogil:
         cdef const Tensor* t
         cdef int i, k, last = job.tensors.rank - 1
-        cdef Range pieces = part_of(span(job.tensors, 0, last - 1) * job.down * job.across, part, parts, 1)
+        cdef Range pieces = part_of(span(job.tensors, 0, last - 1) * job.down * job.across, part,
+                                    parts, 1)
         cdef int64_t piece, outer, row, column, rows, columns, n
         cdef char* registers[MOST_REGISTERS]
         cdef char* starts[MOST_INPUTS + 1]
@@ -211,7 +212,9 @@ cdef class Elementwise(Step):
         for k in range(self.n_inputs, self.n_registers):
             registers[k] = buffers + k * job.register_size
         for piece in range(pieces.start, pieces.start + pieces.size):
-            column, row = piece % job.across * job.width, piece // job.across % job.down * job.height
+            column, row = (
+                piece % job.across * job.width, piece // job.across % job.down * job.height
+            )
             outer = piece // job.across // job.down
             rows = min(job.height, job.tensors.dims[last - 1] - row)
             columns = min(job.width, job.tensors.dims[last] - column)
@@ -219,7 +222,8 @@ cdef class Elementwise(Step):
             for k in range(self.n_inputs + 1):
                 t = &job.tensors[k]
                 starts[k] = t.data + item_size(t.dtype) * (
-                    offset_of(t, last - 1, outer) + row * t.strides[last - 1] + column * t.strides[last]
+                    offset_of(t, last - 1,
+                              outer) + row * t.strides[last - 1] + column * t.strides[last]
                 )
             for k in range(self.n_inputs):
                 t = &job.tensors[k + 1]
@@ -252,7 +256,8 @@ cdef inline const Tensor* operand(const Call* call, int index) noexcept nogil:
 
 
 cdef inline bint is_flat(const Tensor* t, int64_t rows, int64_t columns) noexcept nogil:
-    return (columns == 1 or t.strides[t.rank - 1] == 1) and (rows == 1 or t.strides[t.rank - 2] == columns)
+    return (columns == 1 or t.strides[t.rank - 1] == 1) and (rows == 1
+                                                             or t.strides[t.rank - 2] == columns)
 
 
 cdef inline bint is_register(const Tensor* t, int64_t rows, int64_t columns) noexcept nogil:

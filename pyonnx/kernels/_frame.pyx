@@ -51,7 +51,9 @@ cdef class Plan:
         self.instructions = <Instruction*>zeroed(len(instructions) * sizeof(Instruction))
         self.constants = <Tensor*>zeroed(len(constants) * sizeof(Tensor))
         self.kept = [describe(array, self.constants + i, True) for i, array in enumerate(constants)]
-        total = sum([len(one.inputs) + len(one.outputs) + len(one.releases) for one in instructions])
+        total = sum(
+            [len(one.inputs) + len(one.outputs) + len(one.releases) for one in instructions]
+        )
         cursor = self.operands = <int*>zeroed(total * sizeof(int))
         for i, one in enumerate(instructions):
             native = self.instructions + i

@@ -42,7 +42,9 @@ cdef class Fused(Step):
         """Apply this elementwise loop to the result. "clamp" is done in the tile's registers."""
         self.activated = True
         self.activation.alpha, self.activation.beta = alpha, beta
-        self.activation.function = NULL if loop == "clamp" else float_loop(self.tiles, loop.encode())
+        self.activation.function = NULL if loop == "clamp" else float_loop(
+            self.tiles, loop.encode()
+        )
 
     cdef Status open_output(self, Call* call, const int* order, int64_t columns, bint in_place,
                             Epilogue* epilogue) noexcept nogil:

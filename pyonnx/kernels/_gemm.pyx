@@ -47,7 +47,7 @@ cdef void gemm(const Call* call, const Product* product) noexcept nogil:
     """A product with A in place and B packed."""
     cdef Blocking blocking
     cdef Tasks tasks
-    cdef int64_t task
+    cdef int64_t _ticket
     if product.m == 0 or product.n == 0:
         return
     blocking = block_products(call, 1, product.m, product.n, product.depth)
@@ -55,8 +55,9 @@ cdef void gemm(const Call* call, const Product* product) noexcept nogil:
         call.tiles.multiply(product)
         return
     deal(&tasks, count_tasks(blocking), blocking.threads)
-    for task in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
-        multiply_block(call.tiles, block_of(call.tiles, product, blocking, claim(&tasks, threadid())))
+    for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
+        multiply_block(call.tiles,
+                       block_of(call.tiles, product, blocking, claim(&tasks, threadid())))
 
 
 cdef inline void multiply_block(const Tiles* tiles, Product block) noexcept nogil:

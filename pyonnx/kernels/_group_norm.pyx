@@ -68,7 +68,8 @@ cdef class GroupNorm(Step):
         job.images, job.channels, job.pixels = x.dims[0], x.dims[1], span(&x, 2, x.rank)
         groups = self.groups if self.groups else job.channels
         for i in range(1, 3):
-            if call.inputs[i].rank != 1 or call.inputs[i].dims[0] != job.channels or job.channels % groups:
+            if (call.inputs[i].rank != 1 or call.inputs[i].dims[0] != job.channels
+                    or job.channels % groups):
                 return DECLINED
         move_axis(&turned, 1, x.rank - 1)
         job.channels_last = is_dense(&turned) and not is_dense(&x)
@@ -76,7 +77,8 @@ cdef class GroupNorm(Step):
             return NO_MEMORY
         job.chunk_pixels = max(CHUNK // job.channels, 64 if job.channels_last else 1024)
         job.chunks = ceil_div(job.pixels, job.chunk_pixels)
-        job.moments = <double*>scratch(call, job.images * job.chunks * 2 * job.channels * sizeof(double))
+        job.moments = <double*>scratch(call,
+                                       job.images * job.chunks * 2 * job.channels * sizeof(double))
         job.factors = <float*>scratch(call, job.images * 3 * job.channels * sizeof(float))
         job.origins = <float*>scratch(call, job.images * job.channels * sizeof(float))
         stretch = min(job.chunk_pixels, job.pixels) * (job.channels if job.channels_last else 1)
@@ -121,9 +123,12 @@ cdef class GroupNorm(Step):
         first, second = first / (size * job.pixels), second / (size * job.pixels)
         mean, second = origin + first, second - first * first
         for channel in range(group * size, (group + 1) * size):
-            scale = element(call.inputs[1], channel) / sqrt((0 if second < 0 else second) + self.epsilon)
+            scale = element(call.inputs[1],
+                            channel) / sqrt((0 if second < 0 else second) + self.epsilon)
             factors[channel], factors[job.channels + channel] = mean, scale
-            factors[2 * job.channels + channel] = element(call.inputs[2], channel) - (mean - factors[channel]) * scale
+            factors[2 * job.channels + channel] = (
+                element(call.inputs[2], channel) - (mean - factors[channel]) * scale
+            )
 
 
 cdef inline float element(const Tensor* vector, int64_t index) noexcept nogil:

@@ -30,7 +30,7 @@ from pyonnx.kernels._window cimport count_stops, count_taps, tabulate
 
 cdef bint convolve(Call* call, const Convolution* parts, int64_t n_parts) noexcept nogil:
     """Run convolutions that read one input, and differ only in their geometry and weights."""
-    cdef int64_t i, task, ticket, table_size, m = 0, taps = 0
+    cdef int64_t i, task, _ticket, table_size, m = 0, taps = 0
     cdef int64_t* tables
     cdef Blocking blocking
     cdef Tasks tasks
@@ -46,7 +46,7 @@ cdef bint convolve(Call* call, const Convolution* parts, int64_t n_parts) noexce
     if tables == NULL:
         return False
     deal(&tasks, count_tasks(blocking), blocking.threads)
-    for ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
+    for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
         task = claim(&tasks, threadid())
         for i in range(n_parts):
             convolve_block(call.tiles, parts + i, blocking, task, tables + threadid() * table_size)
@@ -72,9 +72,8 @@ cdef void convolve_block(const Tiles* tiles, const Convolution* c, Blocking bloc
         start = max(columns.start - group * width, 0)
         end = min(columns.start + columns.size - group * width, c.n)
         channel = group * c.n + start
-        product = plain_product(
-            c.y + channel, 0, NULL, 0, c.weights + group * c.group_stride, rows.size, end - start, c.depth
-        )
+        product = plain_product(c.y + channel, 0, NULL, 0, c.weights + group * c.group_stride,
+                                rows.size, end - start, c.depth)
         product.encoding = c.encoding
         product.b += encoded_floats(c.encoding, taps * c.depth, start)
         product.taps, product.a_rows, product.a_offset = taps, cells, group * c.depth

@@ -76,7 +76,7 @@ cdef class Packed:
 
     `pieces` are arrays of shape [groups, *k, columns], laid side by side; they may be misaligned.
     They are float32, or uint16 that already holds the bits of a 16-bit `storage`. To be narrowed,
-    each must start on a multiple of ALIGNED_COLUMNS; `rounded` and `overflowed` tell what that cost.
+    each must start on a multiple of ALIGNED_COLUMNS; `rounded` and `overflowed` tell the cost.
     `allocate(size)` gives the bytes to pack into.
     """
 
@@ -103,7 +103,8 @@ cdef class Packed:
             for task in prange(self.groups * tasks, nogil=True, schedule="static", num_threads=(
                 threads if count(&piece) > 50_000 and first % TASK_COLUMNS == 0 else 1
             )):
-                troubles |= pack_task(self, tiles, piece, first, task // tasks, task % tasks * TASK_COLUMNS)
+                troubles |= pack_task(self, tiles, piece, first, task // tasks,
+                                      task % tasks * TASK_COLUMNS)
             first += piece.dims[piece.rank - 1]
         if troubles & NO_ROOM:
             raise MemoryError
@@ -112,7 +113,8 @@ cdef class Packed:
     def read_as_blocks(self, int64_t k, int bits, int block, bint zero_points):
         """Declare that the rows that were packed are those of quantised blocks, for `k` weights."""
         cdef Encoding encoding = Encoding(STORED_BLOCKS, bits, block, zero_points)
-        if bits not in (4, 8) or block not in (16, 32, 64, 128, 256) or encoded_floats(encoding, k, 1) != self.k:
+        if (bits not in (4, 8) or block not in (16, 32, 64, 128, 256)
+                or encoded_floats(encoding, k, 1) != self.k):
             raise ValueError("the packed rows are not such blocks")
         self.encoding, self.k = encoding, k
 
@@ -134,6 +136,7 @@ cdef int pack_task(Packed self, const Tiles* tiles, Tensor piece, int64_t first,
     if wide == NULL:
         return NO_ROOM
     pack(tiles, wide, columns, 0, &piece)
-    loss = tiles.encode_halves(<uint16_t*>packed + (first + start) * self.k, wide, size, self.encoding.storage)
+    loss = tiles.encode_halves(<uint16_t*>packed + (first + start) * self.k, wide, size,
+                               self.encoding.storage)
     free(wide)
     return loss

@@ -87,7 +87,8 @@ cdef char* cut(Arena* arena, int64_t size) noexcept nogil:
 
 cdef bint grow(Arena* arena, int64_t needed) noexcept nogil:
     """Add a chunk with room to spare, which costs nothing until it is touched."""
-    cdef int64_t size = max(needed + min(127 * needed, SPARE_BYTES), arena.reserved // 2, SMALLEST_CHUNK)
+    cdef int64_t size = max(needed + min(127 * needed, SPARE_BYTES), arena.reserved // 2,
+                            SMALLEST_CHUNK)
     size = arena.first_chunk_size if arena.first_chunk_size >= needed else size
     cdef int64_t alignment = HUGE_PAGE if size >= HUGE_PAGE else LINE
     cdef void* chunk

@@ -76,9 +76,14 @@ cdef class Recurrent(Step):
     def __init__(self, Packed input_weights not None, Packed state_weights not None,
                  Packed candidate_weights, biases, bint reverse, bint batch_first):
         self.input_weights, self.state_weights = input_weights, state_weights
-        self.candidate_weights, self.reverse, self.batch_first = candidate_weights, reverse, batch_first
-        self.directions, self.hidden, self.gates = input_weights.groups, state_weights.k, input_weights.n
-        self.cell = GRU_RESET_BEFORE if candidate_weights else {1: PLAIN, 3: GRU_RESET_AFTER, 4: LSTM}[self.gates // self.hidden]
+        self.candidate_weights, self.reverse, self.batch_first = (
+            candidate_weights, reverse, batch_first
+        )
+        self.directions, self.hidden, self.gates = (
+            input_weights.groups, state_weights.k, input_weights.n
+        )
+        gru = GRU_RESET_BEFORE if candidate_weights else GRU_RESET_AFTER
+        self.cell = {1: PLAIN, 3: gru, 4: LSTM}[self.gates // self.hidden]
         self.biases, self.tanh = biases.tobytes(), float_loop(self.tiles, "tanh")
         self.bias = <float*><char*>self.biases
 
@@ -99,7 +104,9 @@ cdef class Recurrent(Step):
         if status != DONE:
             return status
         job.from_input = <float*>scratch(call, self.directions * rows * self.gates * sizeof(float))
-        job.from_state = <float*>scratch(call, 2 * self.directions * job.batch * self.gates * sizeof(float))
+        job.from_state = <float*>scratch(
+            call, 2 * self.directions * job.batch * self.gates * sizeof(float)
+        )
         if job.from_input == NULL or job.from_state == NULL or not as_matrix(call, &x, 2):
             return NO_MEMORY
         for direction in range(self.directions):
@@ -109,14 +116,17 @@ cdef class Recurrent(Step):
             )
             gemm(call, &product)
 
-        threads = threads_for(call, self.directions * job.steps * product_nanoseconds(self.tiles, job.batch, self.gates, self.hidden))
+        threads = threads_for(call, self.directions * job.steps * product_nanoseconds(
+            self.tiles, job.batch, self.gates, self.hidden
+        ))
         job.parts = min(ceil_div(threads, self.directions), ceil_div(job.batch, 4))
         alone.threads = 1
         if self.directions * job.parts == 1:
             self.recur(call, &job, 0, Range(0, job.batch))
         else:
             for task in prange(self.directions * job.parts, num_threads=threads, schedule="static"):
-                self.recur(&alone, &job, task // job.parts, part_of(job.batch, task % job.parts, job.parts, 1))
+                self.recur(&alone, &job, task // job.parts,
+                           part_of(job.batch, task % job.parts, job.parts, 1))
         call.flops = 2.0 * self.directions * rows * self.gates * (x.dims[1] + self.hidden)
         return DONE
 
@@ -138,13 +148,16 @@ cdef class Recurrent(Step):
                 if not 0 <= job.lengths[i] <= job.steps:
                     return DECLINED
         y.dtype, y.rank = FLOAT32, 4
-        y.dims[0], y.dims[1], y.dims[2], y.dims[3] = job.steps, self.directions, job.batch, self.hidden
+        y.dims[0], y.dims[1], y.dims[2], y.dims[3] = (
+            job.steps, self.directions, job.batch, self.hidden
+        )
         if not allocate(call, y):
             return NO_MEMORY
         for i in range(2):
             state.dtype, state.rank = FLOAT32, 3
             state.dims[0], state.dims[1], state.dims[2] = self.directions, job.batch, self.hidden
-            if not (allocate(call, &state) if i + 1 < call.n_outputs else allocate_scratch(call, &state, NULL)):
+            if not (allocate(call, &state)
+                    if i + 1 < call.n_outputs else allocate_scratch(call, &state, NULL)):
                 return NO_MEMORY
             states[i] = <float*>memset(state.data, 0, size)
             if self.batch_first:
@@ -161,7 +174,8 @@ cdef class Recurrent(Step):
             move_axis(y, 2, 0)
         return DONE
 
-    cdef void recur(self, const Call* call, const Job* job, int64_t direction, Range rows) noexcept nogil:
+    cdef void recur(self, const Call* call, const Job* job, int64_t direction,
+                    Range rows) noexcept nogil:
         cdef int64_t n = self.hidden, gates = self.gates, first = direction * job.batch + rows.start
         cdef int64_t i, step, row, size = n * sizeof(float)
         cdef float* h = job.h + first * n
@@ -174,22 +188,27 @@ cdef class Recurrent(Step):
         cdef Product product
         for i in range(job.steps):
             step = job.steps - 1 - i if direction == 1 or self.reverse else i
-            from_input = job.from_input + ((direction * job.steps + step) * job.batch + rows.start) * gates
+            from_input = job.from_input + ((direction * job.steps + step) * job.batch
+                                           + rows.start) * gates
             y = job.y + (step * self.directions * job.batch + first) * n
-            product = self.gate_product(self.state_weights, direction, from_state, h, n, rows.size, bias)
+            product = self.gate_product(self.state_weights, direction, from_state, h, n, rows.size,
+                                        bias)
             if self.cell in (PLAIN, LSTM):
                 product.epilogue.residual = from_input
             gemm(call, &product)
             if self.cell == GRU_RESET_BEFORE:
                 for row in range(rows.size):
-                    self.tiles.gru_reset(reset + row * gates, h + row * n, from_input + row * gates, from_state + row * gates, n)
-                product = self.gate_product(self.candidate_weights, direction, from_state + 2 * n, reset, gates, rows.size, bias + 2 * n)
+                    self.tiles.gru_reset(reset + row * gates, h + row * n, from_input + row * gates,
+                                         from_state + row * gates, n)
+                product = self.gate_product(self.candidate_weights, direction, from_state + 2 * n,
+                                            reset, gates, rows.size, bias + 2 * n)
                 gemm(call, &product)
             for row in range(rows.size):
                 if job.lengths != NULL and step >= job.lengths[rows.start + row]:
                     memset(y + row * n, 0, size)
                 else:
-                    self.update(h + row * n, c + row * n, from_input + row * gates, from_state + row * gates)
+                    self.update(h + row * n, c + row * n, from_input + row * gates,
+                                from_state + row * gates)
                     memcpy(y + row * n, h + row * n, size)
         for row in range(rows.size):
             if job.steps == 0 or (job.lengths != NULL and job.lengths[rows.start + row] == 0):
@@ -197,17 +216,20 @@ cdef class Recurrent(Step):
                 memset(c + row * n, 0, size)
 
     cdef Product gate_product(self, Packed weights, int64_t direction, float* gates, const float* h,
-                               int64_t h_row, int64_t rows, const float* bias) noexcept nogil:
+                              int64_t h_row, int64_t rows, const float* bias) noexcept nogil:
+        cdef const float* b = weights.data + direction * weights.group_stride
         cdef Product product = plain_product(
-            gates, self.gates, h, h_row, weights.data + direction * weights.group_stride, rows, weights.n, weights.k
+            gates, self.gates, h, h_row, b, rows, weights.n, weights.k
         )
         product.epilogue.bias, product.encoding = bias, weights.encoding
         return product
 
-    cdef void update(self, float* h, float* c, const float* from_input, const float* from_state) noexcept nogil:
+    cdef void update(self, float* h, float* c, const float* from_input,
+                     const float* from_state) noexcept nogil:
         if self.cell == LSTM:
             self.tiles.lstm_cell(h, c, from_state, self.hidden)
         elif self.cell == PLAIN:
             self.tanh(h, <const void**>&from_state, self.hidden, 0, 0)
         else:
-            self.tiles.gru_cell(h, from_input, from_state, self.hidden, self.cell == GRU_RESET_AFTER)
+            self.tiles.gru_cell(h, from_input, from_state, self.hidden,
+                                self.cell == GRU_RESET_AFTER)

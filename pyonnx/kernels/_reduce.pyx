@@ -66,11 +66,13 @@ cdef class Reduce(Step):
     """`spatial` reduces every axis after the second, instead of those that input 1 names."""
 
     cdef Reduction kind
+    cdef double neutral
     cdef bint averages, takes_root, keep_dims, spatial
 
     def __init__(self, str name, bint keep_dims, bint spatial):
         self.kind, self.averages, self.takes_root = KINDS[name], name == "Mean", name == "L2"
         self.keep_dims, self.spatial = keep_dims, spatial
+        self.neutral = {"Max": -INFINITY, "Min": INFINITY}.get(name, 0)
 
     cdef Status run(self, Call* call) noexcept nogil:
         cdef Tensor x = call.inputs[0][0]
@@ -111,9 +113,12 @@ cdef class Reduce(Step):
         threads = threads_for(call, 0.06 * count(&x) + 5.0 * job.outer)
         if job.inner == job.chunks == 1:
             for task in prange(job.outer, num_threads=threads, schedule="static"):
-                job.y[task] = self.finish(&job, self.tiles.reduce_row(self.kind, job.x + task * job.reduced, job.reduced))
+                job.y[task] = self.finish(
+                    &job, self.tiles.reduce_row(self.kind, job.x + task * job.reduced, job.reduced)
+                )
             return DONE
-        for task in prange(job.outer * job.chunks * job.strips, num_threads=threads, schedule="static"):
+        for task in prange(job.outer * job.chunks * job.strips, num_threads=threads,
+                           schedule="static"):
             self.reduce_chunk(&job, task // job.strips, task % job.strips * WIDTH)
         for task in range(count(y) if job.chunks > 1 else 0):
             job.y[task] = self.finish(&job, self.join_chunks(&job, task))
@@ -121,14 +126,15 @@ cdef class Reduce(Step):
 
     cdef void reduce_chunk(self, const Job* job, int64_t index, int64_t column) noexcept nogil:
         cdef int64_t outer = index // job.chunks, start = index % job.chunks * job.chunk_rows, i
-        cdef int64_t rows = min(job.chunk_rows, job.reduced - start), width = min(WIDTH, job.inner - column)
+        cdef int64_t rows = min(job.chunk_rows,
+                                job.reduced - start), width = min(WIDTH, job.inner - column)
         cdef const float* x = job.x + (outer * job.reduced + start) * job.inner + column
         cdef double totals[WIDTH]
         if job.inner == 1:
             totals[0] = self.tiles.reduce_row(self.kind, x, rows)
         else:
             for i in range(width):
-                totals[i] = -INFINITY if self.kind == REDUCE_MAX else INFINITY if self.kind == REDUCE_MIN else 0
+                totals[i] = self.neutral
             self.tiles.reduce_columns(self.kind, totals, x, job.inner, rows, width)
         for i in range(width):
             if job.chunks > 1:
@@ -137,7 +143,8 @@ cdef class Reduce(Step):
                 job.y[index * job.inner + column + i] = self.finish(job, totals[i])
 
     cdef double join_chunks(self, const Job* job, int64_t index) noexcept nogil:
-        cdef const double* parts = job.partial + index // job.inner * job.chunks * job.inner + index % job.inner
+        cdef int64_t outer = index // job.inner
+        cdef const double* parts = job.partial + outer * job.chunks * job.inner + index % job.inner
         cdef double total = parts[0], part
         cdef int64_t chunk
         for chunk in range(1, job.chunks):

@@ -5,7 +5,15 @@ from libc.stdint cimport int64_t
 from pyonnx.kernels._copy cimport make_dense
 from pyonnx.kernels._step cimport Call, allocate, can_overwrite, share
 from pyonnx.kernels._storage cimport writes_narrow
-from pyonnx.kernels._tensor cimport Tensor, is_dense, merge_axes, offset_of, remove_axis, same_shape, span
+from pyonnx.kernels._tensor cimport (
+    Tensor,
+    is_dense,
+    merge_axes,
+    offset_of,
+    remove_axis,
+    same_shape,
+    span,
+)
 
 
 cdef inline bint make_rows_contiguous(Call* call, Tensor* t) noexcept nogil:
@@ -14,13 +22,12 @@ cdef inline bint make_rows_contiguous(Call* call, Tensor* t) noexcept nogil:
 
 cdef inline bint as_matrix(Call* call, Tensor* t, int axis) noexcept nogil:
     """Make `t` a matrix with contiguous rows, each of which is its axes from `axis` on."""
-    cdef int64_t row, column
-    while not (merge_axes(t, 0, axis, &row) and merge_axes(t, axis, t.rank, &column) and column == 1):
-        if span(t, 0, t.rank) == 0:
-            row = 0
-            break
+    cdef int64_t row = 0, column = 0
+    cdef bint fits = merge_axes(t, 0, axis, &row) and merge_axes(t, axis, t.rank, &column)
+    if not fits or column != 1:
         if not make_dense(call, t):
             return False
+        row = span(t, axis, t.rank)
     t.dims[0], t.dims[1] = span(t, 0, axis), span(t, axis, t.rank)
     t.rank, t.strides[0], t.strides[1] = 2, row, 1
     return True

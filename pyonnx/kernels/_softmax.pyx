@@ -4,7 +4,16 @@ from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t
 
 from pyonnx.kernels._rows cimport allocate_or_overwrite, as_matrix, row_offset
-from pyonnx.kernels._step cimport DECLINED, DONE, NO_MEMORY, Call, Status, Step, allocate, threads_for
+from pyonnx.kernels._step cimport (
+    DECLINED,
+    DONE,
+    NO_MEMORY,
+    Call,
+    Status,
+    Step,
+    allocate,
+    threads_for,
+)
 from pyonnx.kernels._storage cimport (
     Stages,
     make_stages,

@@ -107,7 +107,8 @@ cdef extern from "tiles.h" nogil:
         const Loop* loops
         double spin_multiply_adds(int64_t rounds) noexcept nogil
         void copy_block(void* y, int64_t y_row, int64_t y_column, const void* x, int64_t x_row,
-                        int64_t x_column, int64_t rows, int64_t columns, int64_t size) noexcept nogil
+                        int64_t x_column, int64_t rows, int64_t columns,
+                        int64_t size) noexcept nogil
         void widen_row(float* y, const uint16_t* x, int64_t n, flag brain) noexcept nogil
         flag narrow_row(uint16_t* y, const float* x, int64_t n, flag brain) noexcept nogil
         void multiply(const Product* product) noexcept nogil
@@ -133,7 +134,8 @@ cdef extern from "tiles.h" nogil:
         void standardize(float* y, const float* x, int64_t n, const float* shift,
                          const float* scale, const float* bias, int64_t step) noexcept nogil
         void softmax_row(float* y, const float* x, int64_t n, flag logarithm) noexcept nogil
-        float exponentiate_scores(float* x, const float* mask, int64_t n, float scale) noexcept nogil
+        float exponentiate_scores(float* x, const float* mask, int64_t n,
+                                  float scale) noexcept nogil
         void score_keys(float* scores, int64_t score_row, const float* queries, int64_t n_queries,
                         const float* keys, int64_t key_row, int64_t n_keys,
                         int64_t depth) noexcept nogil

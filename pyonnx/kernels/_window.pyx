@@ -39,12 +39,14 @@ cdef class Window:
         self.ceil_mode = ceil_mode and auto_pad == "NOTSET"
         if output_shape and len(output_shape) == rank + 2:
             output_shape = output_shape[2:]
-        output_padding, output_shape = checked(output_padding, rank, 0), checked(output_shape, rank, 0)
+        output_padding, output_shape = checked(output_padding, rank,
+                                               0), checked(output_shape, rank, 0)
         for i in range(AXES):
             self.axes[i] = Axis(1, 1, 1, 1, 1, 0, 0, 0, 0)
         for i in range(rank):
             at = AXES - rank + i
-            self.axes[at] = Axis(0, 0, kernel[i], strides[i], dilations[i], pads[i], pads[rank + i], 0, 0)
+            self.axes[at] = Axis(0, 0, kernel[i], strides[i], dilations[i], pads[i], pads[rank + i],
+                                 0, 0)
             self.output_padding[at], self.output_size[at] = output_padding[i], output_shape[i]
 
     cdef bint slide(self, const Tensor* x, Geometry* geometry, Tensor* y) noexcept nogil:
@@ -95,7 +97,8 @@ cdef class Window:
         return True
 
 
-cdef bint start_geometry(Window window, const Tensor* x, Geometry* geometry, Tensor* y) noexcept nogil:
+cdef bint start_geometry(Window window, const Tensor* x, Geometry* geometry,
+                         Tensor* y) noexcept nogil:
     cdef int i
     if x.rank != window.rank + 2:
         return False
@@ -154,12 +157,14 @@ cdef void tabulate(const Geometry* geometry, int64_t first, int64_t m, const flo
                    int64_t* y_offsets) noexcept nogil:
     """For `m` stops from the `first`: the cell under each tap, and where the result goes."""
     cdef Axis deep = geometry.axes[0], down = geometry.axes[1], across = geometry.axes[2]
-    cdef int64_t done = 0, run, line, image, d, h, w, i, j, tap, row, plane
+    cdef int64_t done = 0, run, line, image, d, h, w, i, j, tap, row, plane, cell, size
     cdef const float** column
     cdef const char* start
     while done < m:
         line, w = (first + done) // across.stops, (first + done) % across.stops
-        h, d, image = line % down.stops, line // down.stops % deep.stops, line // down.stops // deep.stops
+        h, d, image = (
+            line % down.stops, line // down.stops % deep.stops, line // down.stops // deep.stops
+        )
         run = min(across.stops - w, m - done)
         for i in range(run):
             y_offsets[done + i] = (geometry.y_start + image * geometry.y_image + d * deep.y_stride
@@ -172,12 +177,10 @@ cdef void tabulate(const Geometry* geometry, int64_t first, int64_t m, const flo
                 start = <char*>geometry.x + geometry.item * (
                     image * geometry.x_image + plane * deep.x_stride + row * down.x_stride
                 )
+                size = across.size if 0 <= plane < deep.size and 0 <= row < down.size else 0
                 for tap in range(across.kernel):
-                    tabulate_run(
-                        column, run, start, w * across.stride + tap * across.dilation - across.before,
-                        &across, across.size if 0 <= plane < deep.size and 0 <= row < down.size else 0,
-                        geometry,
-                    )
+                    cell = w * across.stride + tap * across.dilation - across.before
+                    tabulate_run(column, run, start, cell, &across, size, geometry.padding)
                     column += m
         done += run
 

@@ -70,7 +70,8 @@ cdef bint make_plan(const Call* call, const Convolution* c, Plan* plan) noexcept
     plan.tiles_down = count_tiles(&down, plan.form.outputs) if plan.form.planar else down.stops
     plan.tiles_across = count_tiles(&across, plan.form.outputs)
     plan.n_tiles = c.geometry.images * plan.tiles_down * plan.tiles_across
-    plan.k, plan.width = plan.pieces * round_up(c.depth, call.tiles.lanes), round_up(c.n, call.tiles.lanes)
+    plan.k, plan.width = plan.pieces * round_up(c.depth,
+                                                call.tiles.lanes), round_up(c.n, call.tiles.lanes)
     plan.few_tiles = plan.n_tiles <= 64 and plan.n_tiles * 2 <= c.n
     return plan.pieces == 1 or c.depth % call.tiles.lanes == 0
 
@@ -94,7 +95,8 @@ cdef double nanoseconds(const Plan* plan) noexcept nogil:
 cdef bint winograd_pays(const Call* call, const Convolution* c) noexcept nogil:
     cdef Plan plan
     return c.depth >= 8 and make_plan(call, c, &plan) and 1.1 * nanoseconds(&plan) < (
-        product_nanoseconds(call.tiles, count_stops(&c.geometry), c.n, count_taps(&c.geometry) * c.depth)
+        product_nanoseconds(call.tiles, count_stops(&c.geometry), c.n,
+                            count_taps(&c.geometry) * c.depth)
     )
 
 
@@ -109,7 +111,7 @@ cdef Status winograd(Call* call, const Convolution* convolution) noexcept nogil:
 
 cdef Status by_blocks(Call* call, const Plan* plan, int threads) noexcept nogil:
     cdef const Tiles* tiles = plan.tiles
-    cdef int64_t task, failures = 0, panels = ceil_div(plan.width, tiles.panel)
+    cdef int64_t task, _ticket, failures = 0, panels = ceil_div(plan.width, tiles.panel)
     cdef int64_t u_stride = plan.k * plan.width + SKEW
     cdef int64_t height = max(BLOCK_FLOATS // (plan.points * (plan.k + plan.width)), 24)
     cdef int64_t blocks = round_up(ceil_div(plan.n_tiles, min(height, 48)), threads)
@@ -126,8 +128,9 @@ cdef Status by_blocks(Call* call, const Plan* plan, int threads) noexcept nogil:
         transform_weights(plan, u + task * tiles.panel * plan.k, u_stride, task * tiles.panel,
                           Range(0, plan.k))
     deal(&tasks, blocks, threads)
-    for task in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
-        failures += not run_block(plan, part_of(plan.n_tiles, claim(&tasks, threadid()), blocks, unit),
+    for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
+        failures += not run_block(plan,
+                                  part_of(plan.n_tiles, claim(&tasks, threadid()), blocks, unit),
                                   u, u_stride, owned + threadid() * own)
     return DECLINED if failures else DONE
 
@@ -143,12 +146,13 @@ cdef bint run_block(const Plan* plan, Range block, const float* u, int64_t u_str
         product = plain_product(products + point * m_stride, plan.width, v + point * v_stride,
                                 plan.k, u + point * u_stride, block.size, plan.width, plan.k)
         plan.tiles.multiply(&product)
-    return transform_outputs(plan, block, Range(0, plan.convolution.n), products, m_stride, plan.width)
+    return transform_outputs(plan, block, Range(0, plan.convolution.n), products, m_stride,
+                             plan.width)
 
 
 cdef Status by_panels(Call* call, const Plan* plan, int threads) noexcept nogil:
     cdef const Tiles* tiles = plan.tiles
-    cdef int64_t task, failures = 0, v_stride = plan.n_tiles * plan.k + SKEW
+    cdef int64_t task, _ticket, failures = 0, v_stride = plan.n_tiles * plan.k + SKEW
     cdef int64_t depth = min(round_up(SLICE_FLOATS // (plan.points * tiles.panel), 16), plan.k)
     cdef int64_t own = plan.points * ((depth + plan.n_tiles) * tiles.panel + 2 * SKEW)
     cdef float* v = <float*>scratch(call, plan.points * v_stride * sizeof(float))
@@ -159,7 +163,7 @@ cdef Status by_panels(Call* call, const Plan* plan, int threads) noexcept nogil:
     for task in prange(plan.n_tiles, num_threads=threads, schedule="static"):
         transform_inputs(plan, Range(task, 1), v + task * plan.k, v_stride)
     deal(&tasks, ceil_div(plan.width, tiles.panel), threads)
-    for task in prange(tasks.count, num_threads=threads, schedule="dynamic"):
+    for _ticket in prange(tasks.count, num_threads=threads, schedule="dynamic"):
         failures += not run_panel(plan, claim(&tasks, threadid()) * tiles.panel, v, v_stride, depth,
                                   owned + threadid() * own)
     return DECLINED if failures else DONE
@@ -170,25 +174,27 @@ cdef bint run_panel(const Plan* plan, int64_t column, const float* v, int64_t v_
     cdef int64_t width = min(plan.tiles.panel, plan.width - column), point, start = 0
     cdef int64_t u_stride = depth * width + SKEW, m_stride = plan.n_tiles * width + SKEW
     cdef float* products = u + plan.points * u_stride
-    cdef int64_t taps = count_taps(&plan.convolution.geometry), channels = plan.convolution.depth, upcoming
+    cdef const Convolution* c = plan.convolution
+    cdef int64_t taps = count_taps(&c.geometry), upcoming, tap, row
     cdef Range rows
     cdef Product product
     while start < plan.k:
         rows = Range(start, min(depth, plan.k - start))
         transform_weights(plan, u, u_stride, column, rows)
         # The products fetch the next slice of each tap's weights from memory.
-        upcoming = start + depth if start + depth < plan.k else taps * channels
+        upcoming = start + depth if start + depth < plan.k else taps * c.depth
         for point in range(plan.points):
-            product = plain_product(products + point * m_stride, width, v + point * v_stride + start,
+            product = plain_product(products + point * m_stride, width,
+                                    v + point * v_stride + start,
                                     plan.k, u + point * u_stride, plan.n_tiles, width, rows.size)
             product.accumulate = start > 0
-            product.upcoming = weights_at(plan, column, upcoming + (
-                point * taps // plan.points * channels + point * taps % plan.points * depth // plan.points
-            ))
+            tap = point * taps // plan.points
+            row = point * taps % plan.points * depth // plan.points
+            product.upcoming = weights_at(plan, column, upcoming + tap * c.depth + row)
             plan.tiles.multiply(&product)
         start += depth
-    return transform_outputs(plan, Range(0, plan.n_tiles),
-                             Range(column, min(width, plan.convolution.n - column)), products, m_stride, width)
+    return transform_outputs(plan, Range(0, plan.n_tiles), Range(column, min(width, c.n - column)),
+                             products, m_stride, width)
 
 
 cdef inline const float* weights_at(const Plan* plan, int64_t column, int64_t row) noexcept nogil:
@@ -208,8 +214,10 @@ cdef void transform_weights(const Plan* plan, float* u, int64_t u_stride, int64_
         if channel < c.depth:
             n = min(c.depth - channel, end - row)
             plan.tiles.winograd_weights(
-                plan.form, u, u_stride, weights_at(plan, column, piece * plan.form.taps * c.depth + channel),
-                c.encoding.storage, c.depth * width, plan.across.kernel - piece * plan.form.taps, n * width,
+                plan.form, u, u_stride, weights_at(plan, column,
+                                                   piece * plan.form.taps * c.depth + channel),
+                c.encoding.storage, c.depth * width, plan.across.kernel - piece * plan.form.taps,
+                n * width,
             )
         else:
             n = 1
@@ -233,7 +241,8 @@ cdef inline Place place_of(const Plan* plan, int64_t tile) noexcept nogil:
     )
 
 
-cdef void transform_inputs(const Plan* plan, Range block, float* v, int64_t v_stride) noexcept nogil:
+cdef void transform_inputs(const Plan* plan, Range block, float* v,
+                           int64_t v_stride) noexcept nogil:
     cdef const Convolution* c = plan.convolution
     cdef const float* cells[MOST_POINTS]
     cdef const float* line
@@ -247,7 +256,8 @@ cdef void transform_inputs(const Plan* plan, Range block, float* v, int64_t v_st
                 row = place.down * plan.down.stride + i * plan.down.dilation - plan.down.before
                 line = c.geometry.x + place.image * c.geometry.x_image + row * plan.down.x_stride
                 for j in range(side):
-                    cell = place.across + (piece * plan.form.taps + j) * plan.across.dilation - plan.across.before
+                    cell = place.across + (piece * plan.form.taps
+                                           + j) * plan.across.dilation - plan.across.before
                     cells[i * side + j] = (
                         line + cell * plan.across.x_stride
                         if 0 <= row < plan.down.size and 0 <= cell < plan.across.size
@@ -273,7 +283,8 @@ cdef bint transform_outputs(const Plan* plan, Range block, Range columns, const 
             for j in range(side):
                 across = place.across + j * plan.across.dilation
                 offsets[i * side + j] = (
-                    place.image * c.geometry.y_image + down * plan.down.y_stride + across * plan.across.y_stride
+                    place.image * c.geometry.y_image + down * plan.down.y_stride
+                    + across * plan.across.y_stride
                     if down < plan.down.stops and across < plan.across.stops
                     else -1
                 )

@@ -33,7 +33,8 @@ static inline int64_t claim(Tasks *tasks, int thread) {
         uint64_t ends = __atomic_load_n(run, __ATOMIC_RELAXED);
         while ((uint32_t)ends < ends >> 32) {
             uint64_t rest = i == 0 ? ends + 1 : ends - ((uint64_t)1 << 32);
-            if (__atomic_compare_exchange_n(run, &ends, rest, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            if (__atomic_compare_exchange_n(run, &ends, rest, 1, __ATOMIC_RELAXED,
+                                            __ATOMIC_RELAXED))
                 return i == 0 ? (uint32_t)ends : rest >> 32;
         }
     }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def window_of(node: Node, kernel: Sequence[int]) -> Window:
     if tuple(node.attrs.get("kernel_shape") or kernel) != tuple(kernel):
         raise ValueError("kernel_shape differs from the weights'")
     given = {name: node.attrs[name] for name in _WINDOW_ATTRIBUTES if name in node.attrs}
-    unset = {"strides": None, "dilations": None, "pads": None, "auto_pad": "NOTSET"}
+    unset: dict[str, Any] = {"strides": None, "dilations": None, "pads": None, "auto_pad": "NOTSET"}
     return Window(kernel, **(unset | given))
 
 
