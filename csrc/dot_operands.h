@@ -8,13 +8,14 @@
 
 /* ---- B ---- */
 
-/* The step that takes each column's largest magnitude to 127. */
-INLINE vec column_scales(const float *strip, int64_t k) {
-    vec peak = splat(0), zeros = splat(0);
+/* The step that takes each column's largest magnitude, or that of a pair's sum, to 127. */
+INLINE vec column_scales(const float *strip, int64_t k, bool paired) {
+    vec peak = splat(0), zeros = splat(0), previous = splat(0);
     for (int64_t row = 0; row < k; row++) {
         vec x = load(strip + row * DOT_STRIP);
         peak = larger(peak, magnitude(x));
-        zeros += x - x;
+        if (paired && row % 2) peak = larger(peak, magnitude(previous + x));
+        zeros += x - x, previous = x;
     }
     return larger(peak / 127, splat(FLT_MIN)) + zeros;
 }
@@ -23,7 +24,7 @@ INLINE vec column_scales(const float *strip, int64_t k) {
 INLINE ivec narrowed(const DotMatrix *b, const void *strip, int64_t at, DotType type, vec factor) {
     if (type == DOT_FLOAT32) {
         vec x = load((const float *)strip + at);
-        return b->bfloat16 ? nearest_bfloat16(x) : nearest_integers(x * factor);
+        return b->bfloat16 ? (ivec)extend_halves(narrow_bfloat16(x)) : nearest_integers(x * factor);
     }
     ivec codes = load_lane_bytes((const uint8_t *)strip + at, LANES);
     return (type == DOT_INT8 ? codes ^ 128 : codes) - 128;
@@ -36,7 +37,7 @@ static void pack_dots(const DotMatrix *b, int64_t column, const void *strip, Dot
         int32_t *words = b->panels + start * b->words + j - start;
         vec factor = splat(1);
         if (type == DOT_FLOAT32 && !b->bfloat16) {
-            vec scales = column_scales((const float *)strip + j - column, b->k);
+            vec scales = column_scales((const float *)strip + j - column, b->k, b->paired);
             store_up_to(b->scales + j, scales, b->n - j);
             factor /= scales;
         }
@@ -54,7 +55,32 @@ static void pack_dots(const DotMatrix *b, int64_t column, const void *strip, Dot
     }
 }
 
+static int64_t spill_pairs(const DotMatrix *b, int64_t column, int32_t *spills) {
+    const int64_t width = MIN(PANEL, whole_vectors(b->n - column));
+    int32_t *words = b->panels + column * b->words;
+    int64_t count = 0;
+    for (int64_t row = 0; row < b->words; row++, words += width) {
+        ivec moved[TILE_VECTORS] = {0}, all = {0};
+        for (int64_t j = 0; j < width / LANES; j++) {
+            ivec bytes = load_words(words + j * LANES);
+            shorts sums = (shorts)even_signed(bytes) + (shorts)odd_signed(bytes);
+            all |= moved[j] = bytes & (ivec)((sums > 128) | (sums < -128)) & ~0x00FF00FF;
+            if (spills) store_words(words + j * LANES, bytes ^ moved[j]);
+        }
+        if (!any(all != 0)) continue;
+        if (spills) {
+            memcpy(spills, moved, sizeof moved);
+            spills[PANEL] = row, spills += PANEL + 1;
+        }
+        count++;
+    }
+    return count;
+}
+
 /* ---- A, from codes ---- */
+
+INLINE bool takes_bytes(const DotMatrix *b) { return b->vnni || b->paired; }
+INLINE DotFormat byte_format(const DotMatrix *b) { return b->vnni ? DOT_VNNI_BYTES : DOT_BYTES; }
 
 enum { VECTOR_BYTES = 4 * LANES };
 
@@ -85,10 +111,11 @@ static void encode_codes(DotRow *rows, void *memory, const DotCodes *a, const Do
     const int64_t k = b->k, row_bytes = dot_row_bytes(k);
     const int32_t flip = a->type == DOT_INT8 ? 0x80808080 : 0; /* Raises int8 to uint8. */
     const int16_t zero_point = a->zero_point + (flip & 128);
-    const bool vnni = b->vnni, summed = b->zero_points, unchanged = vnni && !flip && !summed;
+    const bool narrow = takes_bytes(b), summed = b->zero_points;
+    const bool unchanged = narrow && !flip && !summed;
     for (int64_t i = 0; i < a->m; i++) {
         uint8_t *row = (uint8_t *)memory + i * row_bytes;
-        uint8_t *codes = vnni ? row : row + (row_bytes - 64) / 2; /* Shorts never overtake them. */
+        uint8_t *codes = narrow ? row : row + (row_bytes - 64) / 2; /* Shorts never catch up. */
         gather_codes(codes, a, i);
         ivec sums = {0};
         for (int64_t at = 0; at < k && !unchanged; at += VECTOR_BYTES) {
@@ -96,7 +123,7 @@ static void encode_codes(DotRow *rows, void *memory, const DotCodes *a, const Do
             shorts even = (shorts)even_unsigned(bytes) - zero_point;
             shorts odd = (shorts)odd_unsigned(bytes) - zero_point;
             if (summed) sums = add_pairs(sums, (ivec)(even + odd), splat_word(0x00010001));
-            if (vnni) {
+            if (narrow) {
                 store_words(row + at, bytes);
             } else {
                 store((float *)(row + 2 * at), zip_low((vec)even, (vec)odd));
@@ -105,16 +132,16 @@ static void encode_codes(DotRow *rows, void *memory, const DotCodes *a, const Do
         }
         uint32_t sum = 0;
         for (int lane = 0; summed && lane < LANES; lane++) sum += sums[lane];
-        rows[i] = (DotRow){(const int32_t *)row, vnni ? DOT_VNNI_BYTES : DOT_SHORTS, a->scale,
-                           vnni ? zero_point : 0, sum};
+        rows[i] = (DotRow){(const int32_t *)row, narrow ? byte_format(b) : DOT_SHORTS, a->scale,
+                           narrow ? zero_point : 0, sum};
     }
 }
 
 /* ---- A, from floats ---- */
 
-/* Bytes are twice as fast as shorts, but outliers would leave the other elements few codes. So a
+/* Bytes are faster than shorts, but outliers would leave the other elements few codes. So a
  * row gets them only if its mean magnitude comes to this many steps, and its sums fit int32. */
-#define FEWEST_MEAN_STEPS 8
+#define FEWEST_MEAN_STEPS 4
 #define LONGEST_BYTE_ROW 65536
 
 /* The magnitudes of a row of shorts may add up to twice this before a sum can overflow. */
@@ -137,45 +164,47 @@ INLINE Spread spread_of(const float *x, int64_t n) {
                     fold_lanes(larger, larger(high[0], high[1])), lane_sum(total[0] + total[1])};
 }
 
-static void widen_bounds(float *bounds, const float *x, int64_t n) {
+static void find_bounds(float *bounds, const float *x, int64_t n) {
     Spread spread = spread_of(x, n);
     if (spread.total != spread.total) spread.low = spread.high = spread.total;
-    bounds[0] = minimum(splat(bounds[0]), splat(spread.low))[0];
-    bounds[1] = maximum(splat(bounds[1]), splat(spread.high))[0];
+    bounds[0] = spread.low, bounds[1] = spread.high;
 }
 
-INLINE DotRow bytes_of(void *memory, const float *x, int64_t k, float low, float scale) {
+INLINE DotRow bytes_of(void *memory, const float *x, const DotMatrix *b, float low, float scale) {
+    const int64_t k = b->k;
     const float factor = 1 / scale;
     const int32_t zero_point = nearest_integers(splat(-low * factor))[0];
     for (int64_t at = 0; at < k; at += LANES) {
         ivec codes = nearest_integers(load_up_to(x + at, k - at) * factor) + zero_point;
         store_lane_bytes((uint8_t *)memory + at, codes, LANES);
     }
-    return (DotRow){memory, DOT_VNNI_BYTES, scale, zero_point, 0};
+    return (DotRow){memory, byte_format(b), scale, zero_point, 0};
 }
 
-INLINE DotRow integers_of(void *memory, const float *x, int64_t k, bool vnni) {
+INLINE DotRow integers_of(void *memory, const float *x, const DotMatrix *b) {
+    const int64_t k = b->k;
     const Spread spread = spread_of(x, k);
     const float peak = MAX(spread.high, -spread.low);
     /* One code is spare, since the zero point and the highest element may both be rounded up. */
     const float byte_scale = MAX(spread.high / 254 - spread.low / 254, FLT_MIN);
     const bool finite = peak <= FLT_MAX && spread.total == spread.total;
-    if (vnni && finite && k <= LONGEST_BYTE_ROW && spread.total >= byte_scale * FEWEST_MEAN_STEPS * k)
-        return bytes_of(memory, x, k, spread.low, byte_scale);
+    const bool even = spread.total >= byte_scale * FEWEST_MEAN_STEPS * k;
+    if (takes_bytes(b) && finite && even && k <= LONGEST_BYTE_ROW)
+        return bytes_of(memory, x, b, spread.low, byte_scale);
 
     const float unoverflowing = MIN(spread.total / MOST_TOTAL_STEPS, k / MOST_TOTAL_STEPS * peak);
     const float scale = MAX(MAX(peak / INT16_MAX, unoverflowing), FLT_MIN), factor = 1 / scale;
     for (int64_t at = 0; at < k; at += LANES) {
         ivec steps = nearest_integers(load_up_to(x + at, k - at) * factor);
-        store_lane_shorts((uint16_t *)memory + at, cross_fours(steps));
+        store_halves((uint16_t *)memory + at, low_shorts(cross_fours(steps)), LANES);
     }
-    return (DotRow){memory, vnni ? DOT_VNNI_SHORTS : DOT_SHORTS,
+    return (DotRow){memory, b->vnni ? DOT_VNNI_SHORTS : DOT_SHORTS,
                     finite ? scale : __builtin_nanf(""), 0, 0};
 }
 
 INLINE DotRow bfloat16_of(void *memory, const float *x, int64_t k) {
     for (int64_t at = 0; at < k; at += LANES)
-        store_lane_shorts((uint16_t *)memory + at, nearest_bfloat16(load_up_to(x + at, k - at)));
+        store_halves((uint16_t *)memory + at, narrow_bfloat16(load_up_to(x + at, k - at)), LANES);
     return (DotRow){memory, DOT_BFLOAT16, 1, 0, 0};
 }
 
@@ -183,6 +212,6 @@ static void encode_floats(DotRow *rows, void *memory, const float *a, int64_t a_
                           const DotMatrix *b) {
     for (int64_t i = 0; i < m; i++, a += a_row) {
         void *row = (char *)memory + i * dot_row_bytes(b->k);
-        rows[i] = b->bfloat16 ? bfloat16_of(row, a, b->k) : integers_of(row, a, b->k, b->vnni);
+        rows[i] = b->bfloat16 ? bfloat16_of(row, a, b->k) : integers_of(row, a, b);
     }
 }

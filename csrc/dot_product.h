@@ -9,43 +9,55 @@ typedef struct {
     int64_t words;
     const char *upcoming; /* The next panel, fetched a `fetch_step` at a time meanwhile. */
     int64_t fetch_step;
+    const int32_t *spills, *spills_end;
 } DotPanel;
+
+INLINE bool is_bytes(DotFormat format) { return format == DOT_BYTES || format == DOT_VNNI_BYTES; }
 
 INLINE ivec add_dots(ivec sum, ivec a, ivec b, const DotFormat format) {
     return format == DOT_SHORTS        ? add_pairs(sum, a, b)
            : format == DOT_VNNI_SHORTS ? vpdpwssd(sum, a, b)
+           : format == DOT_BYTES       ? add_paired_bytes(sum, a, b)
            : format == DOT_VNNI_BYTES  ? vpdpbusd(sum, a, b)
                                        : vdpbf16ps(sum, a, b);
+}
+
+/* Adds the products with row k of a panel, which is at `b`. */
+INLINE void add_panel_row(ivec *sums, const int32_t **a, int64_t k, const int32_t *b,
+                          const DotFormat format, const int rows, const int vectors) {
+    /* A word of int8 meets two words of int16: first with its even bytes, then its odd ones. */
+    const int halves = format == DOT_SHORTS || format == DOT_VNNI_SHORTS ? 2 : 1;
+    UNROLL for (int half = 0; half < halves; half++) {
+        ivec row[TILE_VECTORS];
+        if (half) __asm__("" : "+r"(b)); /* Load B again, since no register is free to keep it. */
+        UNROLL for (int j = 0; j < vectors; j++) {
+            ivec words = load_words(b + j * LANES);
+            row[j] = halves == 1 ? words : half ? odd_signed(words) : even_signed(words);
+        }
+        UNROLL for (int i = 0; i < rows; i++) {
+            ivec element = splat_word(a[i][k * halves + half]);
+            UNROLL for (int j = 0; j < vectors; j++)
+                sums[i * vectors + j] = add_dots(sums[i * vectors + j], element, row[j], format);
+        }
+    }
 }
 
 /* Sums of row i go to `results + i * TILE_VECTORS`. */
 INLINE void sum_tile(ivec *results, const DotRow *const *tile, DotPanel *panel,
                      const DotFormat format, const int rows, const int vectors) {
-    /* A word of int8 meets two words of int16: first with its even bytes, then its odd ones. */
-    const int halves = format == DOT_SHORTS || format == DOT_VNNI_SHORTS ? 2 : 1;
-    const int64_t end = panel->words * halves, step = panel->fetch_step;
+    const int64_t words = panel->words, step = panel->fetch_step;
     const int32_t *a[TILE_ROWS], *b = panel->b;
     const char *upcoming = panel->upcoming;
     ivec sums[MOST_SUMS];
     UNROLL for (int i = 0; i < rows; i++) a[i] = tile[i]->words;
     UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] = splat_word(0);
-    for (int64_t k = 0; k < end; k += halves, b += vectors * LANES) {
-        UNROLL for (int half = 0; half < halves; half++) {
-            ivec row[TILE_VECTORS];
-            UNROLL for (int j = 0; j < vectors; j++) {
-                ivec words = load_words(b + j * LANES);
-                row[j] = halves == 1 ? words : half ? odd_signed(words) : even_signed(words);
-            }
-            UNROLL for (int i = 0; i < rows; i++) {
-                ivec element = splat_word(a[i][k + half]);
-                UNROLL for (int j = 0; j < vectors; j++)
-                    sums[i * vectors + j] = add_dots(sums[i * vectors + j], element, row[j], format);
-            }
-            __asm__("" : "+r"(b)); /* Load B again, since no register is free to keep it. */
-        }
+    for (int64_t k = 0; k < words; k++, b += vectors * LANES) {
+        add_panel_row(sums, a, k, b, format, rows, vectors);
         UNROLL for (int j = 0; j < vectors * LANES; j += 16)
             __builtin_prefetch(upcoming, 0, 2), upcoming += step;
     }
+    for (b = panel->spills; format == DOT_BYTES && b != panel->spills_end; b += PANEL + 1)
+        add_panel_row(sums, a, b[PANEL], b, format, rows, vectors);
     panel->upcoming = upcoming;
     UNROLL for (int i = 0; i < rows * vectors; i++)
         results[i / vectors * TILE_VECTORS + i % vectors] = sums[i];
@@ -62,7 +74,8 @@ INLINE void sum_tile(ivec *results, const DotRow *const *tile, DotPanel *panel,
 #endif
 #define EACH_DOT_TILE(X)                                           \
     EACH_DOT_SIZE(X, DOT_SHORTS) EACH_DOT_SIZE(X, DOT_VNNI_SHORTS) \
-    EACH_DOT_SIZE(X, DOT_VNNI_BYTES) EACH_DOT_SIZE(X, DOT_BFLOAT16)
+    EACH_DOT_SIZE(X, DOT_BYTES) EACH_DOT_SIZE(X, DOT_VNNI_BYTES)   \
+    EACH_DOT_SIZE(X, DOT_BFLOAT16)
 
 typedef void DotTile(ivec *results, const DotRow *const *tile, DotPanel *panel);
 #define DEFINE_DOT_TILE(format, rows, vectors)                                             \
@@ -76,8 +89,9 @@ static DotTile *const dot_tiles[][TILE_ROWS + 1][TILE_VECTORS + 1] = {EACH_DOT_T
 /* ---- Finishing ---- */
 
 /* Vector j of a row of `columns`, which starts at element `at` and has `left` from there on. */
-#define EACH_VECTOR \
-    UNROLL for (int64_t j = 0, at = 0, left = columns; j < TILE_VECTORS; j++, at += LANES, left -= LANES) \
+#define EACH_VECTOR                                                      \
+    UNROLL for (int64_t j = 0, at = 0, left = columns; j < TILE_VECTORS; \
+                j++, at += LANES, left -= LANES)                         \
         if (left > 0)
 
 INLINE uvec load_integers(const int32_t *p, int64_t left) {
@@ -129,7 +143,8 @@ INLINE void scale_sums(vec *y, const uvec *sums, const DotProduct *p, const DotR
     }
 }
 
-INLINE void store_results(const vec *y, const DotProduct *p, int64_t offset, const int64_t columns) {
+INLINE void store_results(const vec *y, const DotProduct *p, int64_t offset,
+                          const int64_t columns) {
     if (p->c_type == DOT_FLOAT32 || p->c_type == DOT_INT32) {
         EACH_VECTOR store_up_to((float *)p->c + offset + at, y[j], left);
         return;
@@ -256,35 +271,43 @@ INLINE void multiply_group(const DotProduct *restrict p, const DotGroup *group, 
     if (!group->count) return;
     const int tiles = (group->count + TILE_ROWS - 1) / TILE_ROWS;
     const int height = group->count / tiles, taller = group->count % tiles;
+    const void *soon_read = p->epilogue.residual ? p->epilogue.residual : p->c;
     for (int index = 0, first = 0; index < tiles; index++) {
         const int rows = height + (index < taller);
         const DotRow *const *tile = group->rows + first;
         const int64_t *offsets = group->offsets + first;
         ivec results[MOST_SUMS];
         if (p->residual_codes) fetch_rows(p->residual_codes, offsets, rows, column, 1);
-        if (p->c_type == DOT_FLOAT32)
-            fetch_rows(p->epilogue.residual ? p->epilogue.residual : p->c, offsets, rows, column, 4);
+        if (p->c_type == DOT_FLOAT32) fetch_rows(soon_read, offsets, rows, column, 4);
         dot_tiles[tile[0]->format][rows][whole_vectors(columns) / LANES](results, tile, panel);
         finish_dots(results, p, tile, offsets, rows, column, columns);
         first += rows;
     }
 }
 
+INLINE DotPanel panel_at(const DotMatrix *b, int64_t column, int64_t fetch_step) {
+    const int32_t *words = b->panels + column * b->words, *next = words + PANEL * b->words;
+    DotPanel panel = {words, b->words, (const char *)next, fetch_step, NULL, NULL};
+    if (b->spill_starts) {
+        panel.spills = b->spills + b->spill_starts[column / PANEL] * (PANEL + 1);
+        panel.spills_end = b->spills + b->spill_starts[column / PANEL + 1] * (PANEL + 1);
+    }
+    return panel;
+}
+
 static void multiply_dots(const DotProduct *restrict p) {
-    const int64_t words = p->b->words;
     for (int64_t first = 0; first < p->m; first += MOST_DOT_ROWS) {
         const int64_t m = MIN(MOST_DOT_ROWS, p->m - first);
         DotGroup groups[2]; /* Only bytes are ever mixed with another format. */
         groups[0].count = groups[1].count = 0;
         for (int64_t i = first; i < first + m; i++) {
-            DotGroup *group = groups + (p->a[i].format == DOT_VNNI_BYTES);
+            DotGroup *group = groups + is_bytes(p->a[i].format);
             group->offsets[group->count] = p->c_offsets ? p->c_offsets[i] : i * p->c_row;
             group->rows[group->count++] = p->a + i;
         }
         const int64_t step = MIN(64, MIN(64, 4 * PANEL) / ((m + TILE_ROWS - 1) / TILE_ROWS) + 1);
         for (int64_t column = 0; column < p->n; column += PANEL) {
-            const int32_t *b = p->b->panels + (p->column + column) * words;
-            DotPanel panel = {b, words, (const char *)(b + PANEL * words), step};
+            DotPanel panel = panel_at(p->b, p->column + column, step);
             for (DotGroup *group = groups; group < groups + 2; group++) {
                 if (p->n - column >= PANEL)
                     multiply_group(p, group, &panel, column, PANEL);

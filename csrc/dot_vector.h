@@ -1,6 +1,6 @@
 /* What narrow products need of an instruction set, beyond vector.h. */
 #pragma once
-#include "vector.h"
+#include "halves.h"
 
 #if LANES == 4 && defined(__SSE2__)
 #include <emmintrin.h>
@@ -8,7 +8,6 @@
 
 typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
 typedef uint8_t lane_bytes __attribute__((vector_size(LANES)));
-typedef uint16_t lane_shorts __attribute__((vector_size(2 * LANES)));
 
 INLINE ivec splat_word(int32_t x) { return x + (ivec){0}; }
 INLINE ivec load_words(const void *p) { return (ivec)load(p); }
@@ -25,12 +24,6 @@ INLINE ivec odd_unsigned(ivec v) { return even_unsigned(v >> 8); }
 #define ROUNDER 0x1.8p23f
 INLINE ivec nearest_integers(vec x) { return (ivec)((uvec)(x + ROUNDER) - (uvec)splat(ROUNDER)); }
 
-/* The nearest bfloat16, in the low half of each lane. */
-INLINE ivec nearest_bfloat16(vec x) {
-    uvec bits = (uvec)x, rounded = bits + 0x7FFF + (bits >> 16 & 1);
-    return (ivec)((uvec)choose(x != x, (vec)(bits | 0x400000), (vec)rounded) >> 16);
-}
-
 /* For each instruction set:
  *   dot_pairs(a, b)           in each lane, the sum of the two products of int16
  *   low_bytes, low_shorts     of each lane, side by side
@@ -38,10 +31,10 @@ INLINE ivec nearest_bfloat16(vec x) {
  */
 #if LANES == 8
 INLINE ivec dot_pairs(ivec a, ivec b) { return (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b); }
-INLINE lane_shorts low_shorts(ivec v) {
+INLINE hvec low_shorts(ivec v) {
     __m256i low = (__m256i)(v & 0xFFFF);
     __m128i upper = _mm256_extracti128_si256(low, 1);
-    return (lane_shorts)_mm_packus_epi32(_mm256_castsi256_si128(low), upper);
+    return (hvec)_mm_packus_epi32(_mm256_castsi256_si128(low), upper);
 }
 INLINE lane_bytes low_bytes(ivec v) {
     __m256i fours = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0C080400));
@@ -60,7 +53,7 @@ INLINE ivec dot_pairs(ivec a, ivec b) {
     return ((ivec)((uvec)a << 16) >> 16) * ((ivec)((uvec)b << 16) >> 16) + (a >> 16) * (b >> 16);
 #endif
 }
-INLINE lane_shorts low_shorts(ivec v) { return __builtin_convertvector(v, lane_shorts); }
+INLINE hvec low_shorts(ivec v) { return __builtin_convertvector(v, hvec); }
 #ifdef __AVX512F__
 INLINE lane_bytes low_bytes(ivec v) { return (lane_bytes)_mm512_cvtepi32_epi8((__m512i)v); }
 INLINE ivec widen_bytes(lane_bytes v) { return (ivec)_mm512_cvtepu8_epi32((__m128i)v); }
@@ -79,10 +72,6 @@ INLINE ivec load_lane_bytes(const uint8_t *p, int64_t left) {
 INLINE void store_lane_bytes(uint8_t *p, ivec v, int64_t left) {
     lane_bytes bytes = low_bytes(v);
     left >= LANES ? memcpy(p, &bytes, LANES) : memcpy(p, &bytes, left);
-}
-INLINE void store_lane_shorts(uint16_t *p, ivec v) {
-    lane_shorts halves = low_shorts(v);
-    memcpy(p, &halves, sizeof halves);
 }
 
 /* Lanes 0 2 1 3 of each four. */
@@ -108,6 +97,28 @@ INLINE ivec add_pairs(ivec sum, ivec a, ivec b) {
 #endif
 }
 
+INLINE ivec add_bytes(ivec sum, ivec a, ivec b) {
+    sum = add_pairs(sum, even_unsigned(a), even_signed(b));
+    return add_pairs(sum, odd_unsigned(a), odd_signed(b));
+}
+
+/* sum + the dot product of four uint8 with four int8, whose pairs' products must fit int16. */
+INLINE ivec add_paired_bytes(ivec sum, ivec a, ivec b) {
+#if LANES >= 8 && !defined(EMULATE_AVX512)
+    static const union {
+        int16_t elements[2 * LANES];
+        shorts vector;
+    } ones = {{[0 ... 2 * LANES - 1] = 1}};
+    ivec products;
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+            : "+v"(sum), "=&v"(products)
+            : "v"(a), "v"(b), "m"(ones.vector));
+    return sum;
+#else
+    return add_bytes(sum, a, b);
+#endif
+}
+
 /* The extensions of AVX-512, which add to each lane of `sum` a dot product of two int16, of four
  * uint8 with four int8, or of two bfloat16. As assembly they need no build of their own. The other
  * builds spell them out, so that the code around them can be tested on any processor. */
@@ -126,10 +137,7 @@ DOT_INSTRUCTION(vdpbf16ps)
 static bool has_vnni(void) { return LANES == 16; }
 static bool has_bfloat16(void) { return LANES == 16; }
 INLINE ivec vpdpwssd(ivec sum, ivec a, ivec b) { return add_pairs(sum, a, b); }
-INLINE ivec vpdpbusd(ivec sum, ivec a, ivec b) {
-    sum = add_pairs(sum, even_unsigned(a), even_signed(b));
-    return add_pairs(sum, odd_unsigned(a), odd_signed(b));
-}
+INLINE ivec vpdpbusd(ivec sum, ivec a, ivec b) { return add_bytes(sum, a, b); }
 INLINE ivec vdpbf16ps(ivec sum, ivec a, ivec b) {
     vec upper = muladd((vec)(a & ~0xFFFF), (vec)(b & ~0xFFFF), (vec)sum);
     return (ivec)muladd((vec)((uvec)a << 16), (vec)((uvec)b << 16), upper);

@@ -10,17 +10,23 @@
 typedef enum { DOT_FLOAT32 = 1, DOT_UINT8 = 2, DOT_INT8 = 3, DOT_INT32 = 6 } DotType;
 
 /* How a row of A is encoded, and so which instruction multiplies it. Every build computes every
- * format, but only the first is quick unless `has_vnni` or `has_bfloat16` says so. */
+ * format, but only the first is quick unless `Dots` says so. */
 typedef enum {
     DOT_SHORTS,      /* int16, less the zero point; each four in the order 0 2 1 3. */
     DOT_VNNI_SHORTS, /* The same, multiplied and added in one instruction. */
+    DOT_BYTES,       /* uint8, for a B that is `paired`. */
     DOT_VNNI_BYTES,  /* uint8. */
     DOT_BFLOAT16,
 } DotFormat;
 
 /* Panels of `Tiles.panel` columns, each stored row by row, the last one narrowed to whole vectors.
  * An element is a 32-bit word of four successive int8 along k, or of two bfloat16; padding is zero.
- * So a column takes `words` words. The vectors have a value for each column. */
+ * So a column takes `words` words. The vectors have a value for each column.
+ *
+ * Without VNNI, the quickest product of bytes adds each pair in int16, where it saturates. It can't
+ * if no pair of B's adds up to more than 128 in magnitude, and such a B is `paired`. Other pairs
+ * have their second int8 moved to a spill: a further row of their panel, as `Tiles.panel` words and
+ * the number of the row that it came from. Panel i has those from `spill_starts[i]` to the next. */
 typedef struct {
     int64_t k, n, words;
     bool bfloat16, vnni;        /* Which formats its rows of A are given. */
@@ -28,6 +34,9 @@ typedef struct {
     int32_t *sums;              /* Of the int8. */
     const int32_t *zero_points; /* Of the int8; NULL if all are zero. */
     float *scales;              /* NULL for ones. */
+    bool paired;
+    const int32_t *spills;
+    const int64_t *spill_starts; /* NULL if there are none, as a product with floats requires. */
 } DotMatrix;
 
 /* An encoded row of A, which stands for (element - zero_point) * scale. */
@@ -95,24 +104,28 @@ typedef struct {
 enum { DOT_STRIP = 64 }; /* Columns that are packed together: whole panels, for every build. */
 
 typedef struct Dots {
+    bool has_paired_bytes;
     bool (*has_vnni)(void);
     bool (*has_bfloat16)(void);
 
     /* Packs the strip of B that starts at `column`, from k rows of DOT_STRIP elements, and sets its
      * sums. uint8 is lowered by 128. float32 is rounded to bfloat16, or else to int8 with a scale
-     * for each column, which is NaN if the column is not finite. */
+     * for each column, which is NaN if the column is not finite; if B is to be `paired`, the scale
+     * sees to it. */
     void (*pack)(const DotMatrix *b, int64_t column, const void *strip, DotType type);
+    /* Counts the spills of the packed panel at `column`, and moves them unless `spills` is NULL. */
+    int64_t (*spill)(const DotMatrix *b, int64_t column, int32_t *spills);
 
-    /* These encode m rows for a product with B, into m * dot_row_bytes(k) bytes of `memory`. Floats
-     * are rounded to bfloat16, or get a scale for each row, which is NaN if the row is not finite. */
+    /* These encode m rows for a product with B, into m * dot_row_bytes(k) bytes of `memory`.
+     * Floats are rounded to bfloat16, or get a scale for each row: NaN if the row is not finite. */
     void (*encode_codes)(DotRow *rows, void *memory, const DotCodes *a, const DotMatrix *b);
     void (*encode_floats)(DotRow *rows, void *memory, const float *a, int64_t a_row, int64_t m,
                           const DotMatrix *b);
 
     void (*multiply)(const DotProduct *product);
 
-    /* Widens [bounds[0], bounds[1]] to hold x. Both become NaN if an element is. */
-    void (*widen_bounds)(float *bounds, const float *x, int64_t n);
+    /* The least and the greatest of zero and x. Both are NaN if an element is. */
+    void (*find_bounds)(float *bounds, const float *x, int64_t n);
 
     /* Over windows of codes, whose `a_rows` are set and whose `depth` is all the channels.
      * Depthwise: `weights` is [taps, channels], less its zero points. The product's `b` has just

@@ -29,13 +29,15 @@ static double spin_multiply_adds(int64_t rounds) {
 }
 
 static const Dots dots = {
+    .has_paired_bytes = LANES >= 8,
     .has_vnni = has_vnni,
     .has_bfloat16 = has_bfloat16,
     .pack = pack_dots,
+    .spill = spill_pairs,
     .encode_codes = encode_codes,
     .encode_floats = encode_floats,
     .multiply = multiply_dots,
-    .widen_bounds = widen_bounds,
+    .find_bounds = find_bounds,
     .depthwise_codes = depthwise_codes,
     .largest_codes = largest_codes,
 };

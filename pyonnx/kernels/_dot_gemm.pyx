@@ -206,7 +206,8 @@ cdef class IntegerMatMul(DotMatMul):
         stretch(a, &shape)
         shape.dims[y.rank - 2], shape.dims[y.rank - 1] = k, n
         stretch(b, &shape)
-        job.matrix = DotMatrix(k, n, ceil_div(k, 4), False, self.vnni, NULL, NULL, NULL, NULL)
+        job.matrix = DotMatrix(k, n, ceil_div(k, 4), False, self.vnni, NULL, NULL, NULL, NULL,
+                               False, NULL, NULL)
         return DONE
 
 

@@ -9,8 +9,8 @@ cdef class DotWeights:
     cdef readonly int64_t groups, k, n
     cdef readonly object scales
     cdef DotMatrix first
-    cdef int64_t group_stride
-    cdef object memory, sums, zero_points
+    cdef int64_t group_stride, group_panels
+    cdef object memory, sums, zero_points, spills, spill_starts
 
     cdef DotMatrix matrix(self, int64_t group) noexcept nogil
 

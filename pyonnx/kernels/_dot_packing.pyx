@@ -25,6 +25,8 @@ from pyonnx.kernels._tensor cimport (
 )
 from pyonnx.kernels._tiles cimport Tiles
 
+cdef double MOST_SPILLS = 0.3  # For each row of a panel.
+
 
 def has_vnni():
     """Whether the selected instruction set has dot products of bytes."""
@@ -65,11 +67,16 @@ cdef class DotWeights:
         b.k, b.n, b.words = self.k, self.n, ceil_div(self.k, 2 if bfloat16 else 4)
         b.bfloat16, b.vnni = bfloat16, has_vnni() if vnni is None else vnni
         self.group_stride = b.words * round_up(self.n, tiles.lanes)
+        self.group_panels = ceil_div(self.n, tiles.panel)
         self.memory = allocate(self.groups * self.group_stride * sizeof(int32_t))
         self.sums = np.empty(shape, np.int32)
         b.panels, b.sums = <int32_t*>data_of(self.memory), <int32_t*>data_of(self.sums)
         b.zero_points, b.scales = <int32_t*>data_of(self.zero_points), <float*>data_of(self.scales)
+        pairable = dots_of(tiles).has_paired_bytes and not (b.vnni or bfloat16)
+        b.paired = pairable and dtype == np.float32
         pack_pieces(self, tiles, pieces, threads if self.groups * self.k * self.n > 50_000 else 1)
+        if pairable and not b.paired:
+            pair_codes(self, tiles, allocate)
 
     cdef DotMatrix matrix(self, int64_t group) noexcept nogil:
         cdef DotMatrix b = self.first
@@ -79,6 +86,8 @@ cdef class DotWeights:
             b.zero_points += group * b.n
         if b.scales != NULL:
             b.scales += group * b.n
+        if b.spill_starts != NULL:
+            b.spill_starts += group * self.group_panels
         return b
 
 
@@ -103,6 +112,30 @@ cdef void pack_pieces(DotWeights self, const Tiles* tiles, pieces, int threads) 
     for task in prange(self.groups * strips, nogil=True, schedule="static", num_threads=threads):
         pack_task(tiles, self.matrix(task // strips), task % strips * DOT_STRIP, described,
                   n_pieces, task // strips, own + threadid() * strip_bytes)
+
+
+cdef void pair_codes(DotWeights self, const Tiles* tiles, allocate) except *:
+    """Make the packed matrices `paired`, unless their spills would cost more than that saves."""
+    cdef int64_t panels = self.groups * self.group_panels, i
+    spill_starts = np.zeros(panels + 1, np.int64)
+    cdef int64_t* starts = <int64_t*>data_of(spill_starts)
+    cdef int32_t* spills
+    for i in range(panels):
+        starts[i + 1] = starts[i] + spill(self, tiles, i, NULL)
+    if starts[panels] > MOST_SPILLS * panels * self.first.words:
+        return
+    self.first.paired = True
+    if starts[panels] > 0:
+        self.spills = allocate(starts[panels] * (tiles.panel + 1) * sizeof(int32_t))
+        spills = <int32_t*>data_of(self.spills)
+        for i in range(panels):
+            spill(self, tiles, i, spills + starts[i] * (tiles.panel + 1))
+        self.spill_starts, self.first.spill_starts, self.first.spills = spill_starts, starts, spills
+
+
+cdef int64_t spill(DotWeights self, const Tiles* tiles, int64_t panel, int32_t* spills) noexcept:
+    cdef DotMatrix b = self.matrix(panel // self.group_panels)
+    return dots_of(tiles).spill(&b, panel % self.group_panels * tiles.panel, spills)
 
 
 cdef inline void pack_task(const Tiles* tiles, DotMatrix b, int64_t column, const Tensor* pieces,

@@ -18,6 +18,9 @@ cdef extern from "dots.h" nogil:
         int32_t* sums
         const int32_t* zero_points
         float* scales
+        flag paired
+        const int32_t* spills
+        const int64_t* spill_starts
 
     ctypedef struct DotRow:
         float scale
@@ -52,16 +55,18 @@ cdef extern from "dots.h" nogil:
         int32_t c_zero_point
 
     ctypedef struct Dots:
+        flag has_paired_bytes
         flag has_vnni() noexcept nogil
         flag has_bfloat16() noexcept nogil
         void pack(const DotMatrix* b, int64_t column, const void* strip,
                   DotType type) noexcept nogil
+        int64_t spill(const DotMatrix* b, int64_t column, int32_t* spills) noexcept nogil
         void encode_codes(DotRow* rows, void* memory, const DotCodes* a,
                           const DotMatrix* b) noexcept nogil
         void encode_floats(DotRow* rows, void* memory, const float* a, int64_t a_row, int64_t m,
                            const DotMatrix* b) noexcept nogil
         void multiply(const DotProduct* product) noexcept nogil
-        void widen_bounds(float* bounds, const float* x, int64_t n) noexcept nogil
+        void find_bounds(float* bounds, const float* x, int64_t n) noexcept nogil
         void depthwise_codes(const DotProduct* product, const DotCodes* x,
                              const int32_t* weights) noexcept nogil
         void largest_codes(uint8_t* y, const int64_t* offsets, const DotCodes* x) noexcept nogil

@@ -8,6 +8,7 @@ import numpy as np
 
 from pyonnx.ir import Array, Dim, TensorType, symbolic
 from pyonnx.ops.common import broadcast_dims, broadcast_type, matmul, widen
+from pyonnx.ops.quantized_products import typed_like
 from pyonnx.ops.registry import FUSED, OPERATORS, operator
 
 
@@ -96,6 +97,31 @@ def _(a: TensorType, b: TensorType, *added: TensorType | None) -> TensorType:
     rule = OPERATORS["MatMul"].shape_rule
     assert rule is not None
     return broadcast_type(rule.apply([a, b], {}, 1)[0], *(x for x in added if x is not None))
+
+
+@operator("ScaledMatMul", domain=FUSED)
+def scaled_matmul(
+    a: Array,
+    b: Array,
+    bias: Array | None,
+    residual: Array | None,
+    a_scale: Array,
+    a_zero_point: Array | None,
+    b_scale: Array,
+    b_zero_point: Array,
+    *,
+    activation: Activation | None = None,
+) -> Array:
+    """The fused MatMul of 8-bit codes. A has one scale and zero point; B has them by column."""
+    sums = _standard("MatMulInteger", a, b, a_zero_point, b_zero_point)
+    y = sums.astype(np.float32) * (a_scale * b_scale)
+    return _finish(_finish(y, bias, None), residual, activation)
+
+
+@scaled_matmul.shape
+def _(a: TensorType, b: TensorType, *others: TensorType | None) -> TensorType:
+    y = typed_like("MatMul", a, b, np.float32)
+    return broadcast_type(y, *(x for x in others[:2] if x is not None))
 
 
 @operator("AddLayerNormalization", domain=FUSED)

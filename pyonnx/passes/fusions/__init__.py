@@ -12,6 +12,7 @@ from pyonnx.passes.fusions import (
     blocks,
     convolutions,
     epilogues,
+    integer_products,
     normalization,
     products,
     projections,
@@ -56,6 +57,7 @@ STANDARD = RuleSet(
 FOR_FILES = RuleSet(attention.standard_attention, projections.concatenate_projections)
 
 KERNELS = RuleSet(
+    integer_products.scaled_matmul,
     attention.attention,
     attention.flattened_attention,
     standard_operators.attention_operator,
@@ -75,4 +77,6 @@ EPILOGUES = RuleSet(
     epilogues.add_layer_norm,
 )
 
-MERGES = RuleSet(projections.merge_projections, separable.conv_pair)
+MERGES = RuleSet(
+    projections.merge_projections, projections.merge_scaled_projections, separable.conv_pair
+)

@@ -32,7 +32,8 @@ _BOUNDS = {name: bounds for bounds, name in _NAMED_CLAMPS.items()}
 
 
 def _product() -> Pattern:
-    return any_of([*_KERNELS, "Gemm", *(f"{FUSED}.{name}" for name in _KERNELS)]).named("product")
+    ours = (f"{FUSED}.{name}" for name in (*_KERNELS, "ScaledMatMul"))
+    return any_of([*_KERNELS, "Gemm", *ours]).named("product")
 
 
 class _Epilogue(NamedTuple):
@@ -64,7 +65,8 @@ def _with(product: Node, epilogue: _Epilogue) -> Value:
         a, b = transposed(a) if attrs["transA"] else a, transposed(b) if attrs["transB"] else b
         op_type, attrs = "MatMul", {}
     attrs = attrs | {"activation": epilogue.activation}
-    return build(f"{FUSED}.{op_type}", a, b, epilogue.bias, epilogue.residual, **attrs)
+    inputs = a, b, epilogue.bias, epilogue.residual, *product.inputs[4:]
+    return build(f"{FUSED}.{op_type}", *inputs, **attrs)
 
 
 @fusion(lambda a: like.Gemm(a, const("weights")))
@@ -77,7 +79,7 @@ def _as_bias(addend: Value, product: Node) -> Value | None:
     dims = product.output.tensor.shape
     if addend.constant is None or not dims:
         return None
-    is_matmul = product.op_type in ("MatMul", "Gemm")
+    is_matmul = product.op_type in ("MatMul", "ScaledMatMul", "Gemm")
     if is_matmul and len(operand(product, 1).tensor.shape or ()) < 2:
         return None
     vector = facts.along_axis(addend, dims, len(dims) - 1 if is_matmul else 1)

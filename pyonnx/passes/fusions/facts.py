@@ -14,6 +14,7 @@ FLOAT32 = (np.dtype("float32"),)
 UP_TO_FLOAT32 = (*FLOAT32, np.dtype("float16"))  # What fused standard operators compute exactly.
 WIDE_FLOATS = (*FLOAT32, np.dtype("float64"))  # What can be folded without losing digits.
 FLOATS = (*UP_TO_FLOAT32, np.dtype("float64"))
+BYTES = (np.dtype("uint8"), np.dtype("int8"))
 
 
 def require_dtype(value: Value, allowed: Sequence[np.dtype[np.generic]]) -> None:

@@ -80,6 +80,35 @@ def merge_projections(x: Value, root: Node) -> dict[Value, Value] | None:
     return _split(fused.MatMul(x, _joined_weights(parts), _joined_bias(parts)), parts)
 
 
+def _scaled_projection(node: Node, root: Node) -> _Projection | None:
+    """As `_projection`, for a product of the same codes as the root's, with weights of its type."""
+    if node.op != root.op or node.input(3) or node.attrs.get("activation"):
+        return None
+    if any(node.input(i) is not root.input(i) for i in (0, 4, 5)):
+        return None
+    weights, bias = facts.operand(node, 1), node.input(2)
+    matrix, other = weights.constant, facts.operand(root, 1).tensor
+    if matrix is None or matrix.dtype != other.dtype or len(matrix) != other.dims[0]:
+        return None
+    vector = None if bias is None else facts.array(bias, "a bias")
+    return _Projection(node.output, weights, matrix.shape[1], vector)
+
+
+@fusion(lambda x: any_of([f"{FUSED}.ScaledMatMul"], x, const("weights")))
+def merge_scaled_projections(x: Value, root: Node) -> dict[Value, Value] | None:
+    parts = {node: part for node in x.readers if (part := _scaled_projection(node, root))}
+    if root not in parts or len(parts) < 2:
+        return None
+    scales, zero_points = (
+        np.concatenate([facts.array(facts.operand(node, i), "a parameter") for node in parts])
+        for i in (6, 7)
+    )
+    pieces = list(parts.values())
+    weights, bias = _joined_weights(pieces), _joined_bias(pieces)
+    whole = fused.ScaledMatMul(x, weights, bias, None, *root.inputs[4:6], scales, zero_points)
+    return _split(whole, pieces)
+
+
 @fusion(lambda x: like.MatMul(x, const("weights")))
 def concatenate_projections(x: Value, root: Node) -> dict[Value, Value] | None:
     """The same in standard operators, where it saves nodes."""

@@ -14,7 +14,6 @@ from pyonnx.passes.fusions import facts
 from pyonnx.passes.fusions.facts import FLOAT32, operand
 from pyonnx.passes.patterns import Pattern, any_of, const, like
 from pyonnx.passes.quantized.operands import (
-    BYTES,
     channel_vector,
     channel_weights,
     dequantized,
@@ -57,7 +56,7 @@ def _zero_point(grid: Grid) -> Array:
 
 @fusion(lambda x: like.Conv(dequantized(x, "source"), dequantized_constant("filters")))
 def qdq_conv(x: Value, source: Node, filters: Node, root: Node) -> Value:
-    facts.require_dtype(x, BYTES)
+    facts.require_dtype(x, facts.BYTES)
     grid, weights, given = source.attrs["grid"], channel_weights(filters, 0), root.input(2)
     bias = None if given is None else known_array(given, "the bias")
     require(bias is None or bias.shape == weights.scale.shape, "the bias doesn't fit the weight")
@@ -73,7 +72,7 @@ def qlinear_conv(x: Value, root: Node) -> Value:
         grid_of(x_scale, x_zero, x.tensor.dtype),
         grid_of(y_scale, y_zero, y_zero.tensor.dtype),
     )
-    if source is None or grid is None or grid.dtype not in BYTES:
+    if source is None or grid is None or grid.dtype not in facts.BYTES:
         raise Refusal("a scale or zero point is not a constant scalar")
     facts.require_dtype(w_scale, FLOAT32)
     require(w.tensor.rank > 2, "the weight has too few axes")
@@ -111,7 +110,7 @@ def _clamped(x: Pattern) -> Pattern:
 
 def _narrowed(grid: Grid, clamp: Node | None) -> Grid:
     """The grid that rounds as `clamp` followed by `grid` would."""
-    require(grid.dtype in BYTES, "the codes have more than 8 bits")
+    require(grid.dtype in facts.BYTES, "the codes have more than 8 bits")
     if clamp is None:
         return grid
     low, high = (
@@ -153,7 +152,7 @@ def integer_conv_add(
 ) -> Value | None:
     if conv.attrs["addition"] is not None or addend is conv.output:
         return None
-    facts.require_dtype(addend, BYTES)
+    facts.require_dtype(addend, facts.BYTES)
     require(addend.tensor.dims == conv.output.tensor.dims, "the shapes may differ")
     rounding = conv.attrs["rounding"]
     if rounded is not None:

@@ -12,7 +12,6 @@ from pyonnx.passes.fusions import facts
 from pyonnx.passes.fusions.facts import operand
 from pyonnx.passes.patterns import any_of, like, origin
 from pyonnx.passes.quantized.operands import (
-    BYTES,
     DEQUANTIZE,
     dequantized,
     dequantized_constant,
@@ -43,7 +42,7 @@ def quantize_first(choice: Node, root: Node) -> Value | None:
     data, rest = choice.inputs[:count], list(choice.inputs[count:])
     if len(choice.outputs) > 1 or any(origin(x) != DEQUANTIZE for x in data):
         return None
-    require(grid.dtype in BYTES, "the codes have more than 8 bits")
+    require(grid.dtype in facts.BYTES, "the codes have more than 8 bits")
     if choice.op == "Pad":
         fill = facts.array(choice.input(2) or constant(np.float32(0)), "the padding value")
         rest[1:2] = [constant(grid.quantize(fill))]

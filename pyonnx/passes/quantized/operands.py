@@ -10,12 +10,11 @@ from pyonnx.ir import Array, DType, Node, Value
 from pyonnx.ops.fused_quantized import Grid
 from pyonnx.ops.quantization import spread
 from pyonnx.passes.fusions import facts
-from pyonnx.passes.fusions.facts import FLOAT32, operand
+from pyonnx.passes.fusions.facts import BYTES, FLOAT32, operand
 from pyonnx.passes.patterns import Pattern, any_of, const, like
 from pyonnx.passes.rewriter import Refusal, require
 
 QUANTIZE, DEQUANTIZE = "pyonnx.QuantizeLinear", "pyonnx.DequantizeLinear"
-BYTES = (np.dtype("uint8"), np.dtype("int8"))
 CODES = (*BYTES, np.dtype("uint16"), np.dtype("int16"))
 MOST_TERMS = 2**31 // 255**2  # Of a sum that can't overflow an int32.
 

@@ -11,7 +11,6 @@ from pyonnx.passes.fusions import facts
 from pyonnx.passes.fusions.facts import FLOAT32, operand
 from pyonnx.passes.patterns import Pattern, any_of, like
 from pyonnx.passes.quantized.operands import (
-    BYTES,
     channel_weights,
     dequantized,
     dequantized_constant,
@@ -50,7 +49,7 @@ def qdq_matmul(
     x: Value, source: Node, weights: Node, root: Node, swap: Node | None = None
 ) -> Value:
     """The spelling of dynamic quantisation, which later rules make one step."""
-    facts.require_dtype(x, BYTES)
+    facts.require_dtype(x, facts.BYTES)
     grid, axis = source.attrs["grid"], _column_axis(root, weights, swap)
     codes, scale, zero_point = channel_weights(weights, axis)
     matrix = operand(weights, 0) if axis == 1 else codes.T

@@ -11,7 +11,9 @@ from pyonnx.ir import Array, Node, Value
 from pyonnx.ir.storage import release_pages
 from pyonnx.kernels._dot_gemm import DotMatMul, IntegerMatMul, ScaledMatMul
 from pyonnx.kernels._dot_packing import DotWeights, has_bfloat16, has_vnni
+from pyonnx.kernels._dynamic_codes import DynamicQuantize
 from pyonnx.runtime.lowering.operands import activate
+from pyonnx.runtime.lowering.products import constant_columns, side_by_side
 from pyonnx.runtime.lowering.registry import Native, Target, algorithm, lowering
 
 VNNI = algorithm("vnni")
@@ -28,7 +30,8 @@ def dot_weights(
 
     def pack() -> DotWeights:
         options: dict[str, Any] = {"bfloat16": bfloat16, "vnni": uses_vnni(target), **vectors}
-        weights = DotWeights(pieces, target.weights.allocate, target.threads, **options)
+        arrays = [p if p.dtype in CODES else p.astype(np.float32, copy=False) for p in pieces]
+        weights = DotWeights(arrays, target.weights.allocate, target.threads, **options)
         for piece in pieces:
             release_pages(piece)
         return weights
@@ -44,7 +47,7 @@ def narrow_matmul(node: Node, target: Target) -> Native | None:
         return None
     if attrs.get("alpha", 1) != 1 or (attrs.get("beta", 1) != 1 and node.input(2) is not None):
         return None
-    pieces = _matrices(node.inputs[1], [np.dtype(np.float32)], attrs.get("transB", 0))
+    pieces = _as_group(node, constant_columns(node))
     if not pieces or pieces[0].shape[1] < SHALLOWEST:
         return None
     if sum(piece.shape[2] for piece in pieces) < NARROWEST:
@@ -58,12 +61,17 @@ def narrow_matmul(node: Node, target: Target) -> Native | None:
 
 @lowering("pyonnx.ScaledMatMul")
 def scaled_matmul(node: Node, target: Target) -> Native | None:
-    pieces = _matrices(node.inputs[1], CODES)
+    pieces = _as_group(node, _code_columns(node.inputs[1]))
     scales, zero_points = _vector(node, 6), _vector(node, 7)
     if not pieces or scales is None or zero_points is None:
         return None
     step = ScaledMatMul(dot_weights(pieces, target, zero_points=zero_points, scales=scales))
     return Native(step, (1, 6, 7), activate(step, node.attrs.get("activation")))
+
+
+@lowering("DynamicQuantizeLinear")
+def dynamic_quantize(node: Node, target: Target) -> Native:
+    return Native(DynamicQuantize())
 
 
 @lowering("MatMulInteger")
@@ -116,7 +124,7 @@ def _integer_product(
 ) -> Native | None:
     """B is absorbed if it is a constant matrix, and the step is sure to take the other inputs."""
     a_zero_point, b, _ = map(node.input, positions)
-    pieces = _matrices(b, CODES, node.attrs.get("transB", 0))
+    pieces = _as_group(node, _code_columns(b))
     zero_points, vnni = _vector(node, positions[2]), uses_vnni(target)
     if pieces and zero_points is not None and _are_plain_codes(node.inputs[0], a_zero_point):
         vectors = {"zero_points": zero_points} | ({} if scales is None else {"scales": scales})
@@ -143,17 +151,18 @@ def _are_plain_codes(codes: Value | None, zero_point: Value | None) -> bool:
     )
 
 
-def _matrices(
-    value: Value | None, dtypes: Sequence[np.dtype[Any]], transposed: int = 0
-) -> list[Array]:
-    """A constant matrix, or those that a Concat lays side by side, each as one group."""
-    node = value.producer if value else None
-    joined = node and node.op == "Concat" and node.attrs["axis"] in (1, -1) and not transposed
-    arrays = [
-        part.constant if part else None for part in (node.inputs if node and joined else [value])
-    ]
-    pieces = [a for a in arrays if a is not None and a.ndim == 2 and a.size and a.dtype in dtypes]
-    return [(p.T if transposed else p)[None] for p in pieces] if len(pieces) == len(arrays) else []
+def _code_columns(value: Value | None) -> list[Array]:
+    """As `constant_columns`, for 8-bit codes."""
+    arrays = [part.constant if part else None for part in side_by_side(value)]
+    pieces = [a for a in arrays if a is not None and a.ndim == 2 and a.size and a.dtype in CODES]
+    return pieces if len(pieces) == len(arrays) else []
+
+
+def _as_group(product: Node, pieces: list[Array]) -> list[Array]:
+    """The pieces of B as [1, k, columns]; none if a Gemm's transposition would stack them."""
+    if product.attrs.get("transB"):
+        return [pieces[0].T[None]] if len(pieces) == 1 else []
+    return [piece[None] for piece in pieces]
 
 
 def _vector(node: Node, position: int) -> Array | None:

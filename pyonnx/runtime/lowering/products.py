@@ -49,12 +49,16 @@ def gemm(node: Node, target: Target) -> Native | None:
 
 def constant_columns(product: Node) -> list[Array]:
     """A product's constant matrix, or the ones that a Concat lays side by side; else nothing."""
-    value: Value | None = product.inputs[1]
-    node = value.producer if value else None
-    joined = node is not None and node.op == "Concat" and node.attrs["axis"] in (1, -1)
-    arrays = [weights_in(product, part) for part in (node.inputs if node and joined else [value])]
+    arrays = [weights_in(product, part) for part in side_by_side(product.inputs[1])]
     pieces = [array for array in arrays if array is not None and array.ndim == 2]
     return pieces if len(pieces) == len(arrays) else []
+
+
+def side_by_side(matrix: Value | None) -> list[Value | None]:
+    """The parts of a Concat of columns, or else the matrix alone."""
+    node = matrix.producer if matrix else None
+    joined = node is not None and node.op == "Concat" and node.attrs["axis"] in (1, -1)
+    return list(node.inputs) if node and joined else [matrix]
 
 
 def _blocks(arrays: list[Array], target: Target, k: int, n: int, bits: int, block: int) -> Packed:

@@ -27,3 +27,12 @@ def test_no_step_is_left(name):
     gone = GONE.get(name.removesuffix("-legacy"), ENCODER).split()
     assert {step.op for step in session.profile(feeds).steps}.isdisjoint(gone)
     assert disagreement(session.run(None, feeds), model.outputs(), name) is None
+
+
+def test_dynamically_quantised_encoder_is_fused():
+    model = corpus.get("minilm-int8")
+    session, feeds = pyonnx.InferenceSession(model.path), model.inputs()
+    steps = session.profile(feeds).steps
+    assert {step.op for step in steps}.isdisjoint([*ENCODER.split(), "MatMulInteger", "Gelu"])
+    assert [step.op for step in steps if step.kernel == "numpy"] == []
+    assert disagreement(session.run(None, feeds), model.outputs(), "minilm-int8") is None

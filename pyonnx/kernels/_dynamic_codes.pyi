@@ -1,0 +1,3 @@
+from pyonnx.kernels._step import Step
+
+class DynamicQuantize(Step): ...
