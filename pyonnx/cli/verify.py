@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from typing import Any
 
 from pyonnx.cli.console import add_json_option, progress_bar, show
@@ -71,7 +72,7 @@ def _tables(losses: Losses) -> list[str]:
         (name, op, f"{peak:.3g}", "stays finite in float32" if contained else "becomes Inf or NaN")
         for name, op, peak, contained in losses.overflows
     ]
-    sections = [
+    sections: list[tuple[tuple[str, ...], Sequence[Sequence[str]], tuple[int, ...]]] = [
         (("output", "cosine", "largest error / peak"), outputs, (1, 2)),
         (("nodes that lose most", "operator", "added error", "total error"), nodes, (2, 3)),
         (("nodes that overflow", "operator", "peak", "result"), overflows, (2,)),
