@@ -45,9 +45,9 @@ INLINE ivec widen_bytes(lane_bytes v) {
 }
 #else
 INLINE ivec dot_pairs(ivec a, ivec b) {
-#if LANES == 16
+#ifdef __AVX512F__
     return (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b);
-#elif defined(__SSE2__)
+#elif LANES == 4 && defined(__SSE2__)
     return (ivec)_mm_madd_epi16((__m128i)a, (__m128i)b);
 #else
     return ((ivec)((uvec)a << 16) >> 16) * ((ivec)((uvec)b << 16) >> 16) + (a >> 16) * (b >> 16);
