@@ -10,10 +10,12 @@ from pyonnx.ops.registry import FUSED, OPERATORS, Form, Operator, operator
 
 # The operators whose every result depends only on the elements in the same place.
 ELEMENTWISE = frozenset(
-    "Abs Add And Atan Cast Ceil Clip Cos Div Elu Equal Erf Exp Floor Gelu Greater "  # noqa: SIM905
-    "GreaterOrEqual HardSigmoid HardSwish IsNaN LeakyRelu Less LessOrEqual Log Max Min Mish Mod "
-    "Mul Neg Not Or PRelu Pow Reciprocal Relu Round Selu Sigmoid Sin Softplus Softsign Sqrt Sub Sum "
-    "Swish Tanh Where Xor pyonnx.QuantizeLinear pyonnx.DequantizeLinear".split()
+    """
+    Abs Add And Atan Cast Ceil Clip Cos Div Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual
+    HardSigmoid HardSwish IsNaN LeakyRelu Less LessOrEqual Log Max Min Mish Mod Mul Neg Not Or
+    PRelu Pow Reciprocal Relu Round Selu Sigmoid Sin Softplus Softsign Sqrt Sub Sum Swish Tanh
+    Where Xor QuantizeLinear DequantizeLinear
+    """.split()  # noqa: SIM905
 )
 MOST_INPUTS = 12
 MOST_LINKS = 24

@@ -29,7 +29,7 @@ def conv_pair(x: Value, first_w: Value, first: Node, w: Value, root: Node) -> Va
     require(set(root.attrs["dilations"] or [1]) <= {1, 2}, "the second Conv is widely dilated")
     require(
         facts.size(expanding[0], "the width") >= facts.size(expanding[1], "the width"),
-        "the first Conv narrows, so it would cost more to repeat at the edges of bands than to store",
+        "the first Conv narrows, so its result is cheaper to store than to repeat in part",
     )
     inputs = x, w, root.input(2), root.input(3), first_w, first.input(2)
     return fused.ConvPair(*inputs, first_activation=attrs.get("activation"), **root.attrs)
