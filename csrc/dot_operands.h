@@ -114,6 +114,12 @@ static void encode_codes(DotRow *rows, void *memory, const DotCodes *a, const Do
     const bool narrow = takes_bytes(b), summed = b->zero_points;
     const bool unchanged = narrow && !flip && !summed;
     for (int64_t i = 0; i < a->m; i++) {
+        const uint8_t *whole = a->a_rows ? a->a_rows[i] + a->a_offset : NULL;
+        if (whole && unchanged && a->taps == 1 && ((uintptr_t)whole | k) % 4 == 0) {
+            /* A pointwise convolution's pixels are read in place. */
+            rows[i] = (DotRow){(const int32_t *)whole, byte_format(b), a->scale, zero_point, 0};
+            continue;
+        }
         uint8_t *row = (uint8_t *)memory + i * row_bytes;
         uint8_t *codes = narrow ? row : row + (row_bytes - 64) / 2; /* Shorts never catch up. */
         gather_codes(codes, a, i);
