@@ -73,7 +73,7 @@ def _load_tokenizer(path: str) -> Any:
             "this command needs the tokenizers package: pip install 'pyonnx[text]'"
         ) from error
     try:
-        tokenizer = Tokenizer.from_str(Path(path).read_text("utf-8-sig"))
+        tokenizer: Any = Tokenizer.from_str(Path(path).read_text("utf-8-sig"))
     except OSError as error:
         raise FileError(f"can't read {path}: {error.strerror}") from error
     except Exception as error:  # The package raises no narrower class.

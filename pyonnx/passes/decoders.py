@@ -59,7 +59,7 @@ def _limits(graph: Graph, names: Mapping[Value, str]) -> Iterator[tuple[str, int
         elif node.op == "If":
             for branch, captured in node.capture_ranges().items():
                 pairs = zip(node.attrs[branch].captures, node.inputs[captured])
-                inner_names = {inner: names[outer] for inner, outer in pairs if outer in names}
+                inner_names = {inner: names.get(outer, "") for inner, outer in pairs if outer}
                 yield from _limits(node.attrs[branch], inner_names)
 
 
