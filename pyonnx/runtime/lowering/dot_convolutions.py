@@ -60,7 +60,7 @@ def _codes(value: Value | None) -> Array | None:
 def narrow_conv(node: Node, target: Target) -> Native | None:
     w, groups = float_constant(node.inputs[1]), node.attrs.get("group", 1)
     bfloat16 = node.precision == "bf16"
-    if w is None or not (node.precision == "int8" or (bfloat16 and dots.has_bfloat16())):
+    if w is None or not dots.narrows(node):
         return None
     window, matrices = window_of(node, w.shape[2:]), _matrices(w, groups)
     depth, filters = w.size // len(w), len(w) // groups

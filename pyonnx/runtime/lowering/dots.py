@@ -43,7 +43,7 @@ def dot_weights(
 @lowering("MatMul", "pyonnx.MatMul", "Gemm", preferred=True)
 def narrow_matmul(node: Node, target: Target) -> Native | None:
     attrs, bfloat16 = node.attrs, node.precision == "bf16"
-    if node.precision != "int8" and not (bfloat16 and has_bfloat16()):
+    if not narrows(node):
         return None
     if attrs.get("alpha", 1) != 1 or (attrs.get("beta", 1) != 1 and node.input(2) is not None):
         return None
@@ -136,6 +136,11 @@ def _integer_product(
         return None
     scale = 1.0 if scales is None else scales.item()
     return Native(IntegerMatMul(None, positions, dtype, vnni=vnni, scale=scale, **options))
+
+
+def narrows(node: Node) -> bool:
+    """Whether the node's precision is one that this processor has dot products for."""
+    return node.precision == "int8" or (node.precision == "bf16" and has_bfloat16())
 
 
 def uses_vnni(target: Target) -> bool:
