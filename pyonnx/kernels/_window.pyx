@@ -180,7 +180,7 @@ cdef void tabulate(const Geometry* geometry, int64_t first, int64_t m, const flo
                 size = across.size if 0 <= plane < deep.size and 0 <= row < down.size else 0
                 for tap in range(across.kernel):
                     cell = w * across.stride + tap * across.dilation - across.before
-                    tabulate_run(column, run, start, cell, &across, size, geometry.padding)
+                    tabulate_run(column, run, start, cell, &across, size, geometry)
                     column += m
         done += run
 
