@@ -1,4 +1,4 @@
-"""Write docs/operators.md from the operator registry: `python docs/generate_operators.py`."""
+"""Write docs/operators.md from the operator registry: `python -m docs.generate_operators`."""
 
 from __future__ import annotations
 

@@ -12,9 +12,6 @@ import pyonnx.backend
 from tests.support import assert_same, node_model, sample
 
 KNOWN_FAILURES = {
-    "attention_4d_causal_fp16_expanded": (
-        "each node rounds to float16, which leaves 2 of 192 values just outside the tolerance"
-    ),
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "it counts cells beyond the declared padding, which pyonnx and onnxruntime leave out"
     ),

@@ -88,4 +88,4 @@ def test_every_version_and_attribute_is_accepted(name):
 def test_the_page_of_operators_is_current():
     script = runpy.run_path(str(Path(__file__).parents[1] / "docs/generate_operators.py"))
     is_current = script["PAGE"].read_text() == script["render"]()
-    assert is_current, "run `python docs/generate_operators.py`"
+    assert is_current, "run `python -m docs.generate_operators`"

@@ -3,6 +3,7 @@ from collections.abc import Sequence
 from pyonnx.kernels._step import Step
 
 class Elementwise(Step):
+    keeps_shape: bool
     def __init__(
         self, n_inputs: int, program: Sequence[tuple[str, int, Sequence[int], float, float]]
     ) -> None: ...

@@ -82,6 +82,7 @@ cdef class Elementwise(Step):
     """
 
     cdef Instruction program[MOST_INSTRUCTIONS]
+    cdef public bint keeps_shape  # The other inputs may not enlarge the first.
     cdef int length, n_inputs, n_registers
     cdef int64_t read_inputs  # A bit for each. The others only take part in broadcasting.
 
@@ -119,6 +120,8 @@ cdef class Elementwise(Step):
             if not widen_shape(y, operand(call, i)):
                 return DECLINED
         if y.dtype == 0 or not fits_memory(y):
+            return DECLINED
+        if self.keeps_shape and not same_shape(y, call.inputs[0]):
             return DECLINED
         if y.dtype == FLOAT32:
             y.dtype = stored_as(call, 0)

@@ -5,7 +5,7 @@ axes are not neighbours there.
 """
 
 from cython.parallel cimport prange
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.stdint cimport int64_t
 
 from pyonnx.kernels._copy cimport rearrange
@@ -114,18 +114,20 @@ cdef class Reduce(Step):
         if job.inner == job.chunks == 1:
             for task in prange(job.outer, num_threads=threads, schedule="static"):
                 job.y[task] = self.finish(
-                    &job, self.tiles.reduce_row(self.kind, job.x + task * job.reduced, job.reduced)
+                    &job, task, self.tiles.reduce_row(self.kind, job.x + task * job.reduced,
+                                                      job.reduced)
                 )
             return DONE
         for task in prange(job.outer * job.chunks * job.strips, num_threads=threads,
                            schedule="static"):
             self.reduce_chunk(&job, task // job.strips, task % job.strips * WIDTH)
         for task in range(count(y) if job.chunks > 1 else 0):
-            job.y[task] = self.finish(&job, self.join_chunks(&job, task))
+            job.y[task] = self.finish(&job, task, self.join_chunks(&job, task))
         return DONE
 
     cdef void reduce_chunk(self, const Job* job, int64_t index, int64_t column) noexcept nogil:
-        cdef int64_t outer = index // job.chunks, start = index % job.chunks * job.chunk_rows, i
+        cdef int64_t outer = index // job.chunks, start = index % job.chunks * job.chunk_rows
+        cdef int64_t i, at
         cdef int64_t rows = min(job.chunk_rows,
                                 job.reduced - start), width = min(WIDTH, job.inner - column)
         cdef const float* x = job.x + (outer * job.reduced + start) * job.inner + column
@@ -140,7 +142,8 @@ cdef class Reduce(Step):
             if job.chunks > 1:
                 job.partial[index * job.inner + column + i] = totals[i]
             else:
-                job.y[index * job.inner + column + i] = self.finish(job, totals[i])
+                at = index * job.inner + column + i
+                job.y[at] = self.finish(job, at, totals[i])
 
     cdef double join_chunks(self, const Job* job, int64_t index) noexcept nogil:
         cdef int64_t outer = index // job.inner
@@ -155,8 +158,22 @@ cdef class Reduce(Step):
                 total = part
         return total
 
-    cdef float finish(self, const Job* job, double total) noexcept nogil:
+    cdef float finish(self, const Job* job, int64_t index, double total) noexcept nogil:
+        if self.neutral == 0 and (not isfinite(total) or (self.takes_root and total < 1e-30)):
+            total = self.sum_in_double(job, index)
         return total / job.reduced if self.averages else sqrt(total) if self.takes_root else total
+
+    cdef double sum_in_double(self, const Job* job, int64_t index) noexcept nogil:
+        """For terms that overflow or vanish in float32, though the result may not."""
+        cdef const float* x = job.x + index // job.inner * job.reduced * job.inner
+        cdef double term, total = 0
+        cdef int64_t i
+        for i in range(job.reduced):
+            term = x[i * job.inner + index % job.inner]
+            if self.kind != REDUCE_SUM:
+                term = term * term if self.kind == REDUCE_SQUARES else fabs(term)
+            total += term
+        return total
 
 
 cdef bint split_axes(const Tensor* x, const int* order, int axes, Job* job) noexcept nogil:

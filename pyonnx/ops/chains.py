@@ -14,7 +14,7 @@ ELEMENTWISE = frozenset(
     Abs Add And Atan Cast Ceil Clip Cos Div Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual
     HardSigmoid HardSwish IsNaN LeakyRelu Less LessOrEqual Log Max Min Mish Mod Mul Neg Not Or
     PRelu Pow Reciprocal Relu Round Selu Sigmoid Sin Softplus Softsign Sqrt Sub Sum Swish Tanh
-    Where Xor QuantizeLinear DequantizeLinear
+    Where Xor pyonnx.QuantizeLinear pyonnx.DequantizeLinear
     """.split()  # noqa: SIM905
 )
 MOST_INPUTS = 12

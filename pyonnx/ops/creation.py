@@ -106,7 +106,7 @@ def _(start: TensorType, limit: TensorType, delta: TensorType) -> TensorType:
         case [[int() | float() as first], [int() | float() as last], [int() | float() as step]]:
             length = _range_length(first, last, step)
         case [[first], [last], [int() | float() as step]]:  # Floats may hold sizes too.
-            if not any(isinstance(x, float) and not x.is_integer() for x in (first, last, step)):
+            if not any(isinstance(x, float) and x % 1 != 0 for x in (first, last, step)):
                 whole = (int(x) if isinstance(x, float) else x for x in (first, last, step))
                 length = _range_length(*whole)
     return start.with_shape(length)

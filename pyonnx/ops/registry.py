@@ -144,7 +144,8 @@ def _declare(
 ) -> Callable[[Callable[P, R]], Operator[P, R]]:
     def register(function: Callable[P, R]) -> Operator[P, R]:
         name = f"{domain}.{op_type}" if domain else op_type
-        declared = OPERATORS[name] = Operator(name, function, since, pure, is_composite)
+        declared = Operator(name, function, since, pure, is_composite)
+        OPERATORS[name] = declared
         return declared
 
     return register

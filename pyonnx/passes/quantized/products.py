@@ -71,7 +71,7 @@ def blocked_matmul(x: Value, weights: Node, root: Node, swap: Node | None = None
     require(block >= _LEAST_BLOCK and block.bit_count() == 1, "no kernel takes this block size")
     zeros = zero_point[0] if zero_point else np.zeros(scale.shape, codes.dtype)
     codes, scale, zeros = (given.T if axis == 1 else given for given in (codes, scale, zeros))
-    columns, depth = len(codes), codes.shape[1]
+    columns, depth = len(codes), len(codes[0])
     blocks = -(-depth // block)
     require(codes.size and scale.shape == zeros.shape == (columns, blocks), "the scales don't fit")
     y = microsoft.MatMulNBits(

@@ -27,7 +27,9 @@ def elementwise(node: Node, target: Target) -> Native:
     operands = tuple(None if value is None else i for i, value in enumerate(node.inputs))
     links = node.attrs.get("links") or [Link(node.op, operands, node.attrs)]
     detail = "+".join(link.op for link in links) if len(links) > 1 else ""
-    return Native(Elementwise(len(node.inputs), _program(links, node.inputs)), detail=detail)
+    step = Elementwise(len(node.inputs), _program(links, node.inputs))
+    step.keeps_shape = node.op in ("PRelu", "Clip")
+    return Native(step, detail=detail)
 
 
 def _program(

@@ -7,6 +7,7 @@ import onnx
 
 import pyonnx
 from pyonnx.formats import read_model
+from pyonnx.passes import chains
 from pyonnx.passes.pipeline import run_pipeline
 from pyonnx.passes.report import Report
 from pyonnx.passes.upgrade import upgrade
@@ -25,7 +26,11 @@ class Fused:
 
         loaded, self.report = read_model(self.model), Report()
         upgrade(loaded)
-        run_pipeline(loaded, disable=disable, report=self.report)
+        run_pipeline(loaded, disable=[*disable, chains.NAME], report=self.report)
+        self.refused = self.report.refused
+        self.unchained = [node.op_type for graph in loaded.graph.walk() for node in graph.nodes]
+        if chains.NAME not in disable:
+            chains.join_chains(loaded.graph)
         self.nodes = [node for graph in loaded.graph.walk() for node in graph.nodes]
         self.ops = [node.op_type for node in self.nodes]
 
@@ -34,7 +39,7 @@ class Fused:
         return found
 
     def refusal(self, rule):
-        return " ".join(reason for name, _, reason in self.report.refused if name == rule)
+        return " ".join(reason for name, _, reason in self.refused if name == rule)
 
     def exported(self):
         """The operators that `pyonnx.optimize` writes, once onnxruntime has agreed with them."""

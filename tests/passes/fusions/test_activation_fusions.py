@@ -73,8 +73,8 @@ def test_integers_and_doubles_keep_their_arithmetic():
 @pytest.mark.parametrize("inverse", ["Reciprocal(r)", "Div(1.0, r)"])
 def test_reciprocal_square_root(inverse):
     feeds = X | {"v": np.arange(8, dtype="f")}
-    assert Fused(f"r = Sqrt(v) i = {inverse} y = Mul(i, x)", feeds).ops == ["Sqrt", "Div"]
-    assert len(Fused(f"r = Sqrt(v) i = {inverse} y = Mul(i, x)", feeds, "y i").ops) == 3
+    assert Fused(f"r = Sqrt(v) i = {inverse} y = Mul(i, x)", feeds).unchained == ["Sqrt", "Div"]
+    assert len(Fused(f"r = Sqrt(v) i = {inverse} y = Mul(i, x)", feeds, "y i").unchained) == 3
 
 
 def spelled_softmax(ending, peak_axes="[1]", sum_axes="[1]", keepdims=1):

@@ -66,7 +66,7 @@ def test_other_constants_do_not_fold(ending, k):
 
 def test_lone_batch_norm():
     text, feeds = "y = BatchNormalization(x, g, s, m, v)", {"x": sample(2, 6, 3)}
-    assert Fused(text, feeds, **STATISTICS).ops == ["Mul", "Add"]
+    assert Fused(text, feeds, **STATISTICS).unchained == ["Mul", "Add"]
     far = STATISTICS | {"m": np.full(6, 1e5, "f")}
     assert "lose digits" in Fused(text, {"x": feeds["x"] + 1e5}, **far).refusal("lone_batch_norm")
     training = "y, mean, var = BatchNormalization<training_mode=1>(x, g, s, m, v)"
@@ -84,7 +84,7 @@ def test_lone_batch_norm():
 )
 def test_scale_and_shift_of_the_input(attributes, shift, ops):
     text = f"m = Mul(x, k) a = Add(m, {shift}) y = Conv<{attributes}>(a, w)"
-    assert Fused(text, X, k=sample(4, 1, 1), w=sample(6, 2, 3, 3)).ops == ops
+    assert Fused(text, X, k=sample(4, 1, 1), w=sample(6, 2, 3, 3)).unchained == ops
 
 
 @pytest.mark.parametrize(
@@ -167,7 +167,7 @@ def test_clip_with_attributes_is_relu6():
 )
 def test_epilogue_near_misses(ending, left):
     feeds = X | {"z": sample(2, 4, 4, 4), "low": np.array(0.5, "f")}
-    assert left in Fused(f"c = Conv(x, w) {ending}", feeds, **W).ops
+    assert left in Fused(f"c = Conv(x, w) {ending}", feeds, **W).unchained
 
 
 @pytest.mark.parametrize("shape", [(4,), (2, 4, 1, 1), (3, 2, 4, 4, 4), ()])

@@ -10,6 +10,7 @@ from pyonnx.ir.storage import file_map_of
 from pyonnx.passes.pipeline import run_pipeline
 from pyonnx.passes.simplifications import NAMES
 from pyonnx.passes.upgrade import upgrade
+from pyonnx.runtime import algorithm_names
 from tests.support import assert_same, make_model, parse_model, run, sample
 
 INPUTS = "float[b, s, 4] x, float[b, 2, s, 4] k, float16[b] h, bool c, int64[3] fed"
@@ -184,7 +185,11 @@ CASES = {
 def test_what_is_left_gives_the_same_answer(body, left):
     model = model_of(body)
     assert operators(simplified(model)) == left
-    assert_same(run(model, FEEDS, optimize="basic"), run(model, FEEDS, optimize="none"), 0, 0)
+    no_kernels = algorithm_names()  # Folding uses NumPy, whose last bit may differ from theirs.
+    basic, none = (
+        run(model, FEEDS, optimize=level, disable=no_kernels) for level in ("basic", "none")
+    )
+    assert_same(basic, none, 0, 0)
 
 
 @pytest.mark.parametrize("name", CASES)
