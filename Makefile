@@ -5,14 +5,18 @@ VENV ?= .venv
 DEMO_VENV ?= $(VENV)-demo
 BENCH_VENV ?= $(VENV)-bench
 APPLICATIONS_VENV ?= $(VENV)-applications
+FUZZ_SECONDS ?= 900
 
-.PHONY: help demo test test-full lint bench
+.PHONY: help demo test test-full lint bench sanitize fuzz wheel
 
 help:
 	@echo "make demo       search a few sentences by meaning, with MiniLM"
 	@echo "make test       the linters, the type checker and the tests"
 	@echo "make test-full  those, and the heavy tests on the corpus of real models"
 	@echo "make bench      every benchmark, against onnxruntime and OpenVINO"
+	@echo "make sanitize   the kernel and operator tests under AddressSanitizer and UBSan"
+	@echo "make fuzz       fuzz the file reader and the native steps, for FUZZ_SECONDS each"
+	@echo "make wheel      an sdist, and a wheel built from it, in dist/"
 
 demo: $(DEMO_VENV)/installed
 	$(DEMO_VENV)/bin/python setup.py --quiet build_ext --inplace
@@ -45,6 +49,15 @@ bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python -m benchmarks.startup
 	$(BENCH_VENV)/bin/python -m benchmarks.scaling
 	$(BENCH_VENV)/bin/python -m benchmarks.operators
+
+sanitize: $(VENV)/installed
+	$(VENV)/bin/python -m tests.sanitize
+
+fuzz: $(VENV)/installed
+	$(VENV)/bin/python setup.py --quiet build_ext --inplace
+	$(VENV)/bin/python -m pip install --quiet --group fuzz
+	$(VENV)/bin/python -m tests.fuzz.files $(FUZZ_SECONDS)
+	$(VENV)/bin/python -m tests.fuzz.graphs $(FUZZ_SECONDS)
 
 $(VENV)/installed: GROUP = test
 $(DEMO_VENV)/installed: GROUP = demo

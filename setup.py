@@ -1,11 +1,12 @@
 """Builds the kernels. Everything else about the package is in pyproject.toml.
 
 PYONNX_WERROR=1 makes warnings errors; PYONNX_ONLY=_a,_b builds just those modules;
-PYONNX_EMULATE_AVX512=1 builds the AVX-512 tiles on SIMDe, to test them on a processor with AVX2.
+PYONNX_EMULATE_AVX512=1 builds the AVX-512 tiles on SIMDe, to test them on a processor with AVX2;
+PYONNX_SANITIZE=1 builds with AddressSanitizer and UBSan.
 """
 
 import os
-import platform
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -20,12 +21,17 @@ FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hid
 GENERATED_CODE_FLAGS = ["-Wno-maybe-uninitialized", "-Wno-unknown-warning-option"]
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 ISA_FLAGS: dict[str, list[str]] = {"portable": []}
-if platform.machine().lower() in ("x86_64", "amd64"):
+TARGET = sysconfig.get_platform()  # Follows _PYTHON_HOST_PLATFORM in a cross build.
+if TARGET.endswith(("aarch64", "arm64")):
+    ISA_FLAGS["neon"] = ["-DNEON"]
+if TARGET.endswith(("x86_64", "amd64")):
     ISA_FLAGS["avx2"] = AVX2
     ISA_FLAGS["avx512"] = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 if os.environ.get("PYONNX_EMULATE_AVX512"):
     FLAGS.append("-DEMULATE_AVX512")
     ISA_FLAGS["avx512"] = AVX2
+if os.environ.get("PYONNX_SANITIZE"):
+    FLAGS += ["-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 if os.environ.get("PYONNX_WERROR"):
     FLAGS.append("-Werror")
 
@@ -48,7 +54,7 @@ class BuildKernels(build_ext):
 
     def build_extension(self, ext: Extension) -> None:
         ext.extra_compile_args = FLAGS + GENERATED_CODE_FLAGS + self.openmp
-        ext.extra_link_args = self.openmp
+        ext.extra_link_args = FLAGS + self.openmp
         if ext.name.endswith("._cpu"):
             ext.extra_objects = [self.compile_tiles(isa) for isa in ISA_FLAGS]
             ext.depends = ext.extra_objects
