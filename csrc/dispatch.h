@@ -2,7 +2,7 @@
 #pragma once
 #include "tiles.h"
 
-extern const Tiles tiles_avx512, tiles_avx2, tiles_portable;
+extern const Tiles tiles_avx512, tiles_avx2, tiles_neon, tiles_portable;
 
 /* Fills `tiles`, best first, and returns how many there are. */
 static inline int runnable_tiles(const Tiles **tiles) {
@@ -17,6 +17,8 @@ static inline int runnable_tiles(const Tiles **tiles) {
         tiles[n++] = &tiles_avx512;
 #endif
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) tiles[n++] = &tiles_avx2;
+#elif defined(__aarch64__)
+    tiles[n++] = &tiles_neon;
 #endif
     tiles[n++] = &tiles_portable;
     return n;

@@ -49,6 +49,9 @@ INLINE ivec dot_pairs(ivec a, ivec b) {
     return (ivec)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 #elif LANES == 4 && defined(__SSE2__)
     return (ivec)_mm_madd_epi16((__m128i)a, (__m128i)b);
+#elif defined(NEON)
+    const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 #else
     return ((ivec)((uvec)a << 16) >> 16) * ((ivec)((uvec)b << 16) >> 16) + (a >> 16) * (b >> 16);
 #endif

@@ -22,6 +22,10 @@ INLINE hvec narrow_float16(vec x) { return (hvec)_mm512_cvtps_ph(x, _MM_FROUND_T
 INLINE uvec extend_halves(hvec h) { return (uvec)_mm256_cvtepu16_epi32((__m128i)h); }
 INLINE vec widen_float16(hvec h) { return _mm256_cvtph_ps((__m128i)h); }
 INLINE hvec narrow_float16(vec x) { return (hvec)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
+#elif defined(NEON)
+INLINE uvec extend_halves(hvec h) { return vmovl_u16(h); }
+INLINE vec widen_float16(hvec h) { return vcvt_f32_f16((float16x4_t)h); }
+INLINE hvec narrow_float16(vec x) { return (hvec)vcvt_f16_f32(x); }
 #else
 INLINE uvec extend_halves(hvec h) { return __builtin_convertvector(h, uvec); }
 

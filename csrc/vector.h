@@ -1,7 +1,7 @@
 /* One vector of floats, as wide as the instruction set allows.
  *
  * The compiler's vector extensions give + - * /, comparisons, bit operations and indexing. This
- * file adds the rest, and is the only one that names an instruction set.
+ * file adds the rest. Only it, halves.h and dot_vector.h name an instruction set.
  */
 #pragma once
 #include <stdbool.h>
@@ -25,6 +25,9 @@
 #elif defined(__AVX2__)
 #include <immintrin.h>
 #define LANES 8
+#elif defined(NEON) /* Set by the build, as Arm's portable tiles have NEON at hand too. */
+#include <arm_neon.h>
+#define LANES 4
 #else
 #define LANES 4
 #endif
@@ -67,6 +70,14 @@ INLINE vec smaller(vec a, vec b) { return _mm256_min_ps(a, b); }
 INLINE vec root(vec a) { return _mm256_sqrt_ps(a); }
 INLINE vec choose(ivec m, vec a, vec b) { return _mm256_blendv_ps(b, a, (vec)m); }
 INLINE bool any(ivec m) { return _mm256_movemask_ps((vec)m) != 0; }
+#elif defined(NEON)
+#define REGISTERS 32
+INLINE vec muladd(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
+INLINE vec choose(ivec m, vec a, vec b) { return vbslq_f32((uint32x4_t)m, a, b); }
+INLINE vec larger(vec a, vec b) { return choose(a > b, a, b); }
+INLINE vec smaller(vec a, vec b) { return choose(a < b, a, b); }
+INLINE vec root(vec a) { return vsqrtq_f32(a); }
+INLINE bool any(ivec m) { return vmaxvq_u32((uint32x4_t)m) != 0; }
 #else
 #define REGISTERS 16
 INLINE vec muladd(vec a, vec b, vec c) { return a * b + c; }
@@ -110,6 +121,9 @@ INLINE void store_first(float *p, vec v, int n) {
 INLINE vec accumulate(vec sum, vec a, vec b) {
 #if LANES >= 8 && !defined(EMULATE_AVX512)
     __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#elif defined(NEON) /* Volatile, or it also hoists more loads than there are registers. */
+    __asm__ volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(a), "w"(b));
     return sum;
 #else
     return muladd(a, b, sum);
