@@ -18,6 +18,7 @@ from setuptools.errors import CompileError, LinkError
 
 # Only the vector header contracts a*b+c, explicitly, so results don't depend on the compiler.
 FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-Wall"]
+TILE_FLAGS = ["-O3", "-Wextra", "-Wno-psabi"]
 GENERATED_CODE_FLAGS = ["-Wno-maybe-uninitialized", "-Wno-unknown-warning-option"]
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 ISA_FLAGS: dict[str, list[str]] = {"portable": []}
@@ -31,7 +32,8 @@ if os.environ.get("PYONNX_EMULATE_AVX512"):
     FLAGS.append("-DEMULATE_AVX512")
     ISA_FLAGS["avx512"] = AVX2
 if os.environ.get("PYONNX_SANITIZE"):
-    FLAGS += ["-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    FLAGS += ["-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    TILE_FLAGS.remove("-O3")
 if os.environ.get("PYONNX_WERROR"):
     FLAGS.append("-Werror")
 
@@ -66,7 +68,7 @@ class BuildKernels(build_ext):
         (built,) = self.compiler.object_filenames(["csrc/tiles.c"], output_dir=folder)
         newest = max(map(os.path.getmtime, CSRC))
         if self.force or not os.path.exists(built) or os.path.getmtime(built) < newest:
-            flags = [*FLAGS, "-O3", "-Wextra", "-Wno-psabi", f"-DISA={isa}", *ISA_FLAGS[isa]]
+            flags = [*FLAGS, *TILE_FLAGS, f"-DISA={isa}", *ISA_FLAGS[isa]]
             self.compiler.compile(["csrc/tiles.c"], folder, extra_postargs=flags)
         return built
 
@@ -90,7 +92,7 @@ extensions = [
         [str(source)],
         include_dirs=["csrc", "pyonnx/kernels", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
-        depends=["csrc/tiles.h", "csrc/dots.h"],
+        depends=["csrc/tiles.h", "csrc/dots.h", *map(str, Path("pyonnx/kernels").glob("*.h"))],
     )
     for source in sorted(Path("pyonnx/kernels").glob("*.pyx"))
     if not only or source.stem in only.split(",")

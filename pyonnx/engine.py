@@ -22,10 +22,9 @@ from pyonnx.passes.precision import Narrowing, Precision
 from pyonnx.passes.upgrade import bind_custom_operators, upgrade
 from pyonnx.runtime import Cancellation, Executor, Program, Target, compile_graph
 from pyonnx.runtime.feeds import FeedChecker
-from pyonnx.runtime.threads import CORES, default_threads
+from pyonnx.runtime.memory import limited_memory
+from pyonnx.runtime.threads import CORES, session_threads
 from pyonnx.shapes import infer_graph
-
-MOST_THREADS = 1024
 
 
 @dataclass(frozen=True)
@@ -52,9 +51,9 @@ class Engine:
 
     def __init__(self, origin: Origin, settings: Settings, key: Key | None) -> None:
         self.origin, self.settings = origin, settings
-        self.threads = settings.threads or min(default_threads(), MOST_THREADS)
+        self.threads = session_threads(settings.threads)
         self._executors: list[Executor] = []
-        with _collector_paused():
+        with _collector_paused(), limited_memory(f"loading {origin.path or 'the model'}"):
             model, declared = _read(origin, settings, key)
             self.inputs = [port for port in model.inputs if port.name not in model.defaults]
             self.overridable = [port for port in model.inputs if port.name in model.defaults]
@@ -97,6 +96,7 @@ class Engine:
         cancellation: Cancellation | None = None,
     ) -> list[Any]:
         """The named outputs, or all of them for None or []."""
+        self.origin.check_maps()
         pool = executor.pool
         if cancellation is not None:
             with cancellation.covering(pool):
@@ -137,7 +137,7 @@ class _Deferred:
         self._lock = threading.Lock()
 
     def __call__(self) -> Compiled:
-        with self._lock:
+        with self._lock, limited_memory("overriding an input's default"):
             return self._prepare()
 
 

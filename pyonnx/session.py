@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from pyonnx.engine import MOST_THREADS, Engine, Settings
+from pyonnx.engine import Engine, Settings
 from pyonnx.errors import InputError
 from pyonnx.formats import Key, ModelSource, Origin
 from pyonnx.metadata import ModelMetadata, ValueInfo, describe_port
@@ -16,6 +16,7 @@ from pyonnx.passes.pipeline import pass_names
 from pyonnx.passes.precision import checked_precision
 from pyonnx.runtime import Cancellation, Profile, Profiler, algorithm_names
 from pyonnx.runtime.destinations import Destinations
+from pyonnx.runtime.threads import MOST_THREADS
 
 _PROFILED_RUNS = 5
 

@@ -2,7 +2,10 @@ import os
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before anything imports onnxruntime.
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from pyonnx.kernels._pool import fence_buffers
 
 settings.register_profile(
     "seeded",
@@ -12,3 +15,16 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fence", action="store_true", help="give every buffer a block of its own")
+
+
+def pytest_configure(config):
+    fence_buffers(config.getoption("--fence"))
+
+
+@pytest.fixture
+def small_files_mapped(monkeypatch):
+    monkeypatch.setattr("pyonnx.formats.files.WORTH_MAPPING", 1)

@@ -30,6 +30,7 @@ from pyonnx.cli import (
     verify,
 )
 from pyonnx.cli.console import report
+from pyonnx.runtime.memory import limited_memory
 
 _COMMANDS = (
     run,
@@ -53,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = _parser().parse_args(argv)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), limited_memory("this command"):
             warnings.showwarning = lambda message, *_, **__: report("warning", message)
             status: int = args.run(args)
         sys.stdout.flush()
@@ -63,9 +64,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except MemoryError:
-        report("error", "there is not enough memory for this")
-        return 1
     except OSError as error:  # Files raise `FileError`, so this is about stdout.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit.
         if isinstance(error, BrokenPipeError):

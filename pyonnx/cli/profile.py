@@ -16,7 +16,7 @@ from pyonnx.cli.options import (
 )
 from pyonnx.formats.files import replacing
 from pyonnx.runtime import Profile
-from pyonnx.runtime.threads import default_threads
+from pyonnx.runtime.machine import default_threads
 from pyonnx.tools.limits import measure_machine
 from pyonnx.tools.page import profile_page
 from pyonnx.tools.text import printable

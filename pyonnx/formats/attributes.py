@@ -9,7 +9,7 @@ import numpy as np
 
 from pyonnx.errors import ModelError
 from pyonnx.formats.files import ExternalData
-from pyonnx.formats.tensors import read_sparse_tensor, read_tensor
+from pyonnx.formats.tensors import check_rank, read_sparse_tensor, read_tensor
 from pyonnx.formats.wire import Message
 from pyonnx.ir import Array, Dim, MapType, OptionalType, SequenceType, TensorType, Type, dtypes
 from pyonnx.ir.symbolic import symbol, unknown
@@ -93,7 +93,9 @@ def read_type(kind: Message, named: Callable[[str], Dim] = symbol) -> Type:
     dtype = dtypes.from_code(tensor["elem_type"]) if tensor.get("elem_type") else None
     if "shape" not in tensor:
         return TensorType(dtype)
-    return TensorType(dtype, tuple(_size(dim, named) for dim in tensor["shape"].get("dim", ())))
+    dims = tensor["shape"].get("dim", ())
+    check_rank(len(dims))
+    return TensorType(dtype, tuple(_size(dim, named) for dim in dims))
 
 
 def _size(dim: Message, named: Callable[[str], Dim]) -> Dim:

@@ -7,13 +7,14 @@ import itertools
 import os
 import re
 import stat
+import weakref
 from collections.abc import Iterator, Mapping
 from mmap import ACCESS_READ
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TypeAlias
 
 from pyonnx.errors import FileError, ModelError
 from pyonnx.formats.wire import Buffer
-from pyonnx.ir.storage import FileMap
+from pyonnx.ir.storage import WORTH_MAPPING, FileMap
 
 _MOST_MAPS = 64  # Each holds a descriptor, and some exporters write a file for every tensor.
 
@@ -39,11 +40,11 @@ _LOOKALIKES = {
 
 
 def read_file(path: str, mmap: bool) -> Buffer:
-    """The contents of a file, mapped if that is wanted and it is one that can be."""
+    """The contents of a file, mapped if that is wanted, possible and worth it."""
     try:
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())
-            if mmap and stat.S_ISREG(status.st_mode) and status.st_size:
+            if mmap and stat.S_ISREG(status.st_mode) and status.st_size >= WORTH_MAPPING:
                 return FileMap(file.fileno(), 0, access=ACCESS_READ)
             return file.read()
     except FileNotFoundError:
@@ -66,11 +67,26 @@ class Stamp(NamedTuple):
         version = status.st_ino, status.st_size, status.st_mtime_ns
         return Stamp(os.path.join("" if os.path.isabs(path) else os.getcwd(), path), version)
 
-    def read(self, mmap: bool) -> Buffer:
-        contents = read_file(self.path, mmap)
+    def read(self, maps: Maps | None) -> Buffer:
+        """The contents: mapped, and noted in `maps`, unless that is None."""
+        contents = read_file(self.path, maps is not None)
         if Stamp.of(self.path) != self:
             raise FileError(f"{self.path} has changed since it was opened; load the model again")
+        if maps is not None and isinstance(contents, FileMap):
+            maps.append((weakref.ref(contents), self))
         return contents
+
+    def was_overwritten(self) -> bool:
+        """Whether this very file has changed. Deleting or replacing it does a map no harm."""
+        try:
+            status = os.stat(self.path)
+        except OSError:
+            return False
+        inode, *version = self.version
+        return status.st_ino == inode and [status.st_size, status.st_mtime_ns] != version
+
+
+Maps: TypeAlias = "list[tuple[weakref.ref[FileMap], Stamp]]"
 
 
 @contextlib.contextmanager
@@ -122,13 +138,16 @@ class ExternalData:
     def __init__(
         self,
         model_path: str | None,
-        mmap: bool,
+        maps: Maps | None,
         carried: Mapping[str, Buffer] | None = None,
         opened: dict[str, Stamp] | None = None,
     ) -> None:
-        """By location: `carried` contents stand for files, and those read are added to `opened`."""
+        """By location: `carried` contents stand for files, and those read are added to `opened`.
+
+        Files are mapped, and noted in `maps`, unless that is None.
+        """
         self._model_path = model_path
-        self._mmap = mmap
+        self._maps = maps
         self._files = dict(carried or {})
         self._opened = {} if opened is None else opened
 
@@ -156,7 +175,7 @@ class ExternalData:
         if not os.path.isfile(path):
             raise FileError(f"its data file {path} is missing; keep it with the model")
         stamp = self._opened.setdefault(location, Stamp.of(path))
-        contents = stamp.read(self._mmap and len(self._files) < _MOST_MAPS)
+        contents = stamp.read(self._maps if len(self._files) < _MOST_MAPS else None)
         for sign, advice in ((_LFS_POINTER, _LFS_ADVICE), (_WEB_PAGE, _WEB_ADVICE)):
             if re.match(sign, contents[:1024]):
                 raise ModelError(f"its data file {location} is {advice}")

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
+import gc
 import os
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from pyonnx.errors import FileError, InputError
-from pyonnx.formats.files import ExternalData, Stamp, read_file
+from pyonnx.formats.files import ExternalData, Maps, Stamp, read_file
 from pyonnx.formats.wire import Buffer
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class Origin:
         self._model_file: Stamp | bytes = b""
         self._data_files: dict[str, Stamp] = {}
         self._carried_data: dict[str, Buffer] = {}
+        self._maps: Maps = []
         if type(source).__name__ == "ModelProto":
             self.proto = copy.deepcopy(source) if lasting else source  # type: ignore[assignment]
         elif not isinstance(source, str | os.PathLike):
@@ -39,16 +41,29 @@ class Origin:
 
     def contents(self, mmap: bool) -> Buffer:
         file = self._model_file
-        return file.read(mmap) if isinstance(file, Stamp) else file
+        return file.read(self._maps if mmap else None) if isinstance(file, Stamp) else file
 
     def external_data(self, mmap: bool) -> ExternalData:
-        return ExternalData(self.path, mmap, self._carried_data, self._data_files)
+        maps = self._maps if mmap else None
+        return ExternalData(self.path, maps, self._carried_data, self._data_files)
+
+    def check_maps(self) -> None:
+        """Reading an overwritten file's map would give other weights, or end the process."""
+        for mapped, stamp in self._maps:
+            if mapped() is not None and stamp.was_overwritten():
+                gc.collect()  # What holds the map may be only the garbage of loading.
+                if mapped() is not None:
+                    raise FileError(
+                        f"{stamp.path} was overwritten while its weights were in use; "
+                        "load the model again, with mmap=False if the file may change"
+                    )
 
     def __getstate__(self) -> dict[str, Any]:
-        data = {location: file.read(mmap=False) for location, file in self._data_files.items()}
+        data = {location: file.read(None) for location, file in self._data_files.items()}
         return vars(self) | {
             "_model_file": self.contents(mmap=False),
             "_data_files": {},
+            "_maps": [],
             "_carried_data": self._carried_data | data,
         }
 

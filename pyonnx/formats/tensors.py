@@ -6,11 +6,12 @@ import math
 
 import numpy as np
 
-from pyonnx.errors import Error, ModelError, OutOfMemoryError
+from pyonnx.errors import Error, ModelError, OutOfMemoryError, UnsupportedError
 from pyonnx.formats.files import ExternalData
 from pyonnx.formats.messages import entries
 from pyonnx.formats.wire import Message
 from pyonnx.ir import Array, DType, dtypes
+from pyonnx.ir.types import MAX_RANK
 
 EXTERNAL = 1
 _TYPED_FIELDS = {  # All other types are in `int32_data`.
@@ -28,6 +29,7 @@ def read_tensor(tensor: Message, external: ExternalData) -> Array:
     """A view of the file's own bytes wherever their layout allows; it may be misaligned."""
     shape = tensor.get("dims", ())
     try:
+        check_rank(len(shape))
         if shape and min(shape) < 0:
             raise ModelError(f"its shape {shape} has a negative size")
         if not tensor.get("data_type"):
@@ -40,6 +42,11 @@ def read_tensor(tensor: Message, external: ExternalData) -> Array:
         raise kind(f"{subject} can't be read: {error}") from None
     array.setflags(write=False)
     return array
+
+
+def check_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise UnsupportedError(f"a shape has {rank:,} axes, but the limit is {MAX_RANK}")
 
 
 def stored_size(dtype: DType, count: int) -> int:
@@ -104,6 +111,7 @@ def read_sparse_tensor(sparse: Message, external: ExternalData) -> Array:
     values = read_tensor(sparse.get("values", {}), external)
     subject = f"sparse tensor {sparse['values'].get('name', '')!r}"
     shape = sparse.get("dims", [])
+    check_rank(len(shape))
     try:
         dense = (
             np.full(shape, "", object) if values.dtype == object else np.zeros(shape, values.dtype)

@@ -73,6 +73,7 @@ def _stream(
         for tokens in pieces:
             feeds = [feed.array(tokens, length) for feed in interface.feeds]
             length += len(tokens)
+            session._engine.origin.check_maps()
             logits = executor.advance(feeds, length, session._engine.threads)
         token = sampler.choose(logits.reshape(-1, logits.shape[-1])[-1])
         if token in stops:

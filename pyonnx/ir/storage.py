@@ -9,6 +9,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from pyonnx.ir.types import Array
 
+WORTH_MAPPING = 1 << 20  # Bytes. Anything smaller is copied, so most sessions outlive their files.
 _WORTH_RELEASING = 1 << 16
 
 
@@ -30,7 +31,7 @@ def release_pages(array: Array) -> None:
     Call this after packing or copying a weight.
     """
     mapped = file_map_of(array) if array.nbytes >= _WORTH_RELEASING else None
-    if mapped is not None:
+    if mapped is not None and hasattr(mapped, "madvise"):  # Windows has none.
         origin, _ = byte_bounds(np.frombuffer(mapped, np.uint8))
         low, high = byte_bounds(array)
         start = (low - origin) // mmap.PAGESIZE * mmap.PAGESIZE

@@ -13,6 +13,8 @@ from pyonnx.ir.symbolic import Dim, product, unknown
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 DType: TypeAlias = np.dtype[Any]
 
+MAX_RANK = 64  # NumPy's limit.
+
 
 class Unknown(Exception):
     """A fact that was asked for is not known before run time."""

@@ -159,7 +159,7 @@ cdef Status attend_by_blocks(Call* call, const Job* job) noexcept nogil:
     owned = <float*>scratch(call, threads * own * sizeof(float))
     if owned == NULL:
         return NO_MEMORY
-    deal(&tasks, job.heads * layout.blocks, threads)
+    deal(call, &tasks, job.heads * layout.blocks, threads)
     for thread in prange(tasks.threads, num_threads=tasks.threads, schedule="static"):
         run_blocks(job, &layout, &tasks, thread, owned + thread * own)
     return DONE

@@ -14,7 +14,7 @@ cdef extern from "tasks.h" nogil:
         int64_t count
         int threads
 
-    void deal(Tasks* tasks, int64_t count, int threads)
+    void deal_tasks(Tasks* tasks, int64_t count, int threads)
     int64_t claim(Tasks* tasks, int thread)
 
 cdef enum:
@@ -31,6 +31,12 @@ cdef struct Blocking:
     # A product has `across` strips of `down` blocks, and a block has `slices` of its columns.
     int threads
     int64_t across, down, slices
+
+
+cdef inline void deal(Call* call, Tasks* tasks, int64_t count, int threads) noexcept nogil:
+    deal_tasks(tasks, count, threads)
+    if threads > 1:
+        call.tasks = max(call.tasks, count)
 
 
 cdef inline Range part_of(int64_t total, int64_t index, int64_t parts, int64_t unit) noexcept nogil:

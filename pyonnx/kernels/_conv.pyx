@@ -108,7 +108,7 @@ cdef Status compute(Call* call, Convolution* c, Tensor* x, bint transformed) noe
     return DONE if convolve(call, c, 1) else NO_MEMORY
 
 
-cdef bint multiply_pixels(const Call* call, const Convolution* c, const Tensor* x) noexcept nogil:
+cdef bint multiply_pixels(Call* call, const Convolution* c, const Tensor* x) noexcept nogil:
     """Run a pointwise convolution as a plain product, if its pixels are evenly spaced."""
     cdef Tensor pixels = x[0]
     cdef Product product

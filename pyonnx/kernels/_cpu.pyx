@@ -11,6 +11,7 @@ cdef extern from "dispatch.h" nogil:
 
 cdef extern from "system.h":
     const bint HAS_OPENMP
+    bint end_workers()
 
 cdef const Tiles* runnable[4]
 cdef int n_runnable = runnable_tiles(runnable)
@@ -36,6 +37,11 @@ def select_isa(name):
     """Choose the instruction set of the steps that are made from now on."""
     global selected
     selected = runnable[<int>available_isas().index(name)]
+
+
+def prepare_fork():
+    """Whether a child that this thread forks next can use threads."""
+    return end_workers()
 
 
 def fma_peak(int threads=1):

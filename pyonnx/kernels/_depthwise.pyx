@@ -137,7 +137,7 @@ cdef bint run_bands(Call* call, Job* job) noexcept nogil:
     owned = <float*>scratch(call, threads * own * sizeof(float))
     if owned == NULL:
         return False
-    deal(&tasks, bands * job.channel_parts, threads)
+    deal(call, &tasks, bands * job.channel_parts, threads)
     for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
         run_band(job, claim(&tasks, threadid()), owned + threadid() * own)
     return True

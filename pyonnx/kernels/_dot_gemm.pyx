@@ -243,7 +243,7 @@ cdef bint multiply(Call* call, Job* job) noexcept nogil:
     owned = <char*>scratch(call, job.blocking.threads * own)
     if owned == NULL:
         return False
-    deal(&tasks, products * count_tasks(job.blocking), job.blocking.threads)
+    deal(call, &tasks, products * count_tasks(job.blocking), job.blocking.threads)
     if tasks.threads == 1:
         multiply_tasks(call.tiles, job, &tasks, 0, owned)
         return True

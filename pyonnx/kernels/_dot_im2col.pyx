@@ -47,7 +47,7 @@ cdef bint convolve_dots(Call* call, const DotConvolution* c) noexcept nogil:
         own[thread] = new_workspace(call, c, ceil_div(m, blocking.down), taps)
         if own[thread] == NULL:
             return False
-    deal(&tasks, count_tasks(blocking), blocking.threads)
+    deal(call, &tasks, count_tasks(blocking), blocking.threads)
     for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
         convolve_block(call.tiles, c, blocking, claim(&tasks, threadid()), own[threadid()])
     return True

@@ -143,7 +143,7 @@ cdef class Elementwise(Step):
             return NO_MEMORY
         if threads == 1:
             return DONE if self.run_pieces(&job, 0, 1, registers) else DECLINED
-        deal(&tasks, tasks_for(threads, nanoseconds), threads)
+        deal(call, &tasks, tasks_for(threads, nanoseconds), threads)
         for _ticket in prange(tasks.count, num_threads=threads, schedule="dynamic"):
             failures += not self.run_pieces(&job, claim(&tasks, threadid()), tasks.count,
                                             registers + threadid() * own)

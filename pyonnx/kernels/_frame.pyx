@@ -117,6 +117,10 @@ cdef class Frame:
     def flops(self):
         return self.call.flops
 
+    @property
+    def tasks(self):
+        return self.call.tasks
+
     def store(self, tuple slots, values):
         cdef int slot
         for slot, value in zip(slots, values):
@@ -134,7 +138,7 @@ cdef class Frame:
         if t.dtype == OPAQUE:
             return as_array(&t, None, False), False
         if (t.buffer != NULL and t.buffer.origin == SEPARATE and t.buffer.references == 1
-                and is_dense(&t) and count(&t) * item_size(t.dtype) * 2 + 256 > t.buffer.size):
+                and is_dense(&t) and count(&t) * item_size(t.dtype) * 2 + 128 > t.buffer.size):
             owner = hand_over(t.buffer)
             self.slots[slot].buffer = NULL
             self.slots[slot].buffer = self.pool.borrow(owner)
@@ -184,7 +188,7 @@ cdef class Frame:
         call.outputs = self.slots + instruction.outputs[0]
         call.dying, call.escapes = instruction.dying, instruction.escapes
         call.threads, call.tiles = self.pool.threads, (<Step>instruction.step).tiles
-        call.kernel, call.flops = NULL, 0
+        call.kernel, call.flops, call.tasks = NULL, 0, 0
         status = (<Step>instruction.step).run(call)
         while call.scratch != NULL:
             buffer, call.scratch = call.scratch, call.scratch.next

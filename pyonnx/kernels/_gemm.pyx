@@ -43,7 +43,7 @@ cdef struct Batch:  # Products of one size, whose right operands are not packed.
     Blocking blocking
 
 
-cdef void gemm(const Call* call, const Product* product) noexcept nogil:
+cdef void gemm(Call* call, const Product* product) noexcept nogil:
     """A product with A in place and B packed."""
     cdef Blocking blocking
     cdef Tasks tasks
@@ -54,7 +54,7 @@ cdef void gemm(const Call* call, const Product* product) noexcept nogil:
     if count_tasks(blocking) == 1:
         call.tiles.multiply(product)
         return
-    deal(&tasks, count_tasks(blocking), blocking.threads)
+    deal(call, &tasks, count_tasks(blocking), blocking.threads)
     for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
         multiply_block(call.tiles,
                        block_of(call.tiles, product, blocking, claim(&tasks, threadid())))
@@ -191,7 +191,7 @@ cdef bint multiply_batch(Call* call, Batch* batch) noexcept nogil:
     owned = <float*>scratch(call, blocking.threads * own * sizeof(float))
     if owned == NULL:
         return False
-    deal(&tasks, products * count_tasks(blocking), blocking.threads)
+    deal(call, &tasks, products * count_tasks(blocking), blocking.threads)
     for thread in prange(tasks.threads, num_threads=tasks.threads, schedule="static"):
         multiply_tasks(call.tiles, batch, &tasks, thread, owned + thread * own)
     return True

@@ -45,7 +45,7 @@ cdef bint convolve(Call* call, const Convolution* parts, int64_t n_parts) noexce
     tables = <int64_t*>scratch(call, blocking.threads * table_size * sizeof(int64_t))
     if tables == NULL:
         return False
-    deal(&tasks, count_tasks(blocking), blocking.threads)
+    deal(call, &tasks, count_tasks(blocking), blocking.threads)
     for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
         task = claim(&tasks, threadid())
         for i in range(n_parts):

@@ -45,5 +45,4 @@ cdef class Pool:
 
 cdef Buffer* acquire(Arena* arena, int64_t size, Origin origin) noexcept nogil
 cdef void release(Arena* arena, Buffer* buffer) noexcept nogil
-cdef char* contents(Buffer* buffer) noexcept nogil
 cdef object hand_over(Buffer* buffer)

@@ -11,7 +11,12 @@ from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memmove
 
+from pyonnx.kernels._allocation cimport largest_allocation
 from pyonnx.kernels._tensor cimport BORROWED, POOLED, SEPARATE, Buffer, Origin, round_up
+
+cdef extern from "fence.h" nogil:
+    void* allocate_fenced(size_t size)
+    void free_fenced(void* start, size_t size)
 
 cdef extern from "system.h" nogil:
     void prefer_huge_pages(void* start, size_t size)
@@ -28,22 +33,45 @@ cdef inline char* aligned(void* address, int64_t alignment) noexcept nogil:
     return <char*>((<uintptr_t>address + alignment - 1) & ~<uintptr_t>(alignment - 1))
 
 
-cdef char* contents(Buffer* buffer) noexcept nogil:
-    return aligned(buffer + 1, LINE)
+cdef bint fencing = False
+
+
+def fence_buffers(bint wanted):
+    """From now on, end each buffer at a guard page. For tests; gives the old setting."""
+    global fencing
+    fencing, wanted = wanted, fencing
+    return wanted
+
+
+cdef inline int64_t footprint(int64_t size) noexcept nogil:
+    return LINE + round_up(size, LINE)
 
 
 cdef Buffer* acquire(Arena* arena, int64_t size, Origin origin) noexcept nogil:
     """A buffer with one reference and room for `size` bytes, or NULL."""
     cdef Buffer* buffer
-    size = round_up(size, LINE) + LINE
+    if not 0 <= size <= largest_allocation():
+        return NULL
+    if fencing and origin != BORROWED:
+        return acquire_fenced(size, origin)
     if origin == SEPARATE:
-        buffer = <Buffer*>malloc(size + LINE)
+        buffer = <Buffer*>malloc(footprint(size) + LINE)
         if buffer != NULL and size >= 2 * HUGE_PAGE:
             prefer_huge_pages(aligned(buffer, HUGE_PAGE), (size // HUGE_PAGE - 1) * HUGE_PAGE)
     else:
-        buffer = <Buffer*>cut(arena, size)
+        buffer = <Buffer*>cut(arena, footprint(size))
     if buffer != NULL:
-        buffer[0] = Buffer(origin, 1, size, NULL, NULL)
+        buffer[0] = Buffer(origin, 1, aligned(buffer + 1, LINE), size, False, NULL, NULL)
+    return buffer
+
+
+cdef Buffer* acquire_fenced(int64_t size, Origin origin) noexcept nogil:
+    cdef Buffer* buffer = <Buffer*>malloc(sizeof(Buffer))
+    cdef char* data = <char*>allocate_fenced(size) if buffer != NULL else NULL
+    if data == NULL:
+        free(buffer)
+        return NULL
+    buffer[0] = Buffer(origin, 1, data, size, True, NULL, NULL)
     return buffer
 
 
@@ -53,14 +81,20 @@ cdef void release(Arena* arena, Buffer* buffer) noexcept nogil:
     buffer.references -= 1
     if buffer.references > 0:
         return
-    if buffer.origin == SEPARATE:
-        free(buffer)
+    if buffer.origin == SEPARATE or buffer.fenced:
+        discard(buffer)
     elif buffer.origin == BORROWED:
         buffer.next = arena.unborrowed
         arena.unborrowed = buffer
     else:
         arena.live -= 1
-        add_gap(arena, <char*>buffer, buffer.size)
+        add_gap(arena, <char*>buffer, footprint(buffer.size))
+
+
+cdef void discard(Buffer* buffer) noexcept nogil:
+    if buffer.fenced:
+        free_fenced(buffer.data, buffer.size)
+    free(buffer)
 
 
 cdef char* cut(Arena* arena, int64_t size) noexcept nogil:
@@ -90,9 +124,13 @@ cdef bint grow(Arena* arena, int64_t needed) noexcept nogil:
     cdef int64_t size = max(needed + min(127 * needed, SPARE_BYTES), arena.reserved // 2,
                             SMALLEST_CHUNK)
     size = arena.first_chunk_size if arena.first_chunk_size >= needed else size
+    free_empty_chunks(arena)
+    return add_chunk(arena, size) or add_chunk(arena, needed)
+
+
+cdef bint add_chunk(Arena* arena, int64_t size) noexcept nogil:
     cdef int64_t alignment = HUGE_PAGE if size >= HUGE_PAGE else LINE
     cdef void* chunk
-    free_empty_chunks(arena)
     size = round_up(size, alignment)
     chunk = malloc(size + alignment) if arena.n_chunks < MAX_CHUNKS else NULL
     if chunk == NULL:
@@ -185,7 +223,7 @@ cdef class Pool:
         if buffer.origin == BORROWED:
             return <object>buffer.owner
         cdef Loan loan = Loan.__new__(Loan)
-        loan.ticket = acquire(&self.arena, 0, POOLED)
+        loan.ticket = acquire(&self.arena, 0, BORROWED)
         if loan.ticket == NULL:
             raise MemoryError
         loan.pool = self
@@ -226,7 +264,7 @@ cdef class Gift:
     cdef Buffer* buffer
 
     def __dealloc__(self):
-        free(self.buffer)
+        discard(self.buffer)
 
 
 cdef object hand_over(Buffer* buffer):

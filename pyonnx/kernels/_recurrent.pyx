@@ -174,7 +174,7 @@ cdef class Recurrent(Step):
             move_axis(y, 2, 0)
         return DONE
 
-    cdef void recur(self, const Call* call, const Job* job, int64_t direction,
+    cdef void recur(self, Call* call, const Job* job, int64_t direction,
                     Range rows) noexcept nogil:
         cdef int64_t n = self.hidden, gates = self.gates, first = direction * job.batch + rows.start
         cdef int64_t i, step, row, size = n * sizeof(float)

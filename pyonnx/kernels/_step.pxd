@@ -22,6 +22,7 @@ cdef struct Call:
     Buffer* scratch
     const char* kernel  # For the profile: the algorithm that was chosen, if there is a choice.
     double flops
+    int64_t tasks  # The most that it shared between threads at once, if it dealt any.
     int storage[2]  # The dtypes in which to store the first float32 outputs, if not 0.
 
 

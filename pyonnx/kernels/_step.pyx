@@ -7,8 +7,9 @@ an input. The executor releases its scratch memory, and its outputs too unless i
 
 from libc.stdint cimport int64_t
 
+from pyonnx.kernels._allocation cimport largest_allocation
 from pyonnx.kernels._cpu cimport selected_tiles
-from pyonnx.kernels._pool cimport acquire, contents
+from pyonnx.kernels._pool cimport acquire
 from pyonnx.kernels._tensor cimport (
     MAX_RANK,
     POOLED,
@@ -19,12 +20,11 @@ from pyonnx.kernels._tensor cimport (
     is_dense,
     item_size,
     memory_order,
+    round_up,
 )
 
 cdef extern from "system.h" nogil:
     bint product_overflows(int64_t a, int64_t b, int64_t* product)
-
-cdef int64_t LARGEST_BUFFER = 1LL << 46
 
 
 cdef class Step:
@@ -36,13 +36,13 @@ cdef class Step:
 
 
 cdef bint fits_memory(const Tensor* t) noexcept nogil:
-    """Whether the dims are small enough for arithmetic on them to be safe."""
+    """Whether the dims are small enough for arithmetic on them to be safe, even if one is 0."""
     cdef int64_t size = 1
     cdef int axis
     for axis in range(t.rank):
         if t.dims[axis] < 0 or product_overflows(size, max(t.dims[axis], 1), &size):
             return False
-    return size < LARGEST_BUFFER
+    return size <= largest_allocation()
 
 
 cdef int64_t lay_out(Tensor* t, const int* order) noexcept nogil:
@@ -64,11 +64,9 @@ cdef bint allocate_ordered(Call* call, Tensor* t, const int* order) noexcept nog
     `order` lists the axes from outermost to innermost; NULL is row-major.
     """
     cdef int64_t size = lay_out(t, order)
-    t.buffer = NULL
-    if size >= 0:
-        t.buffer = acquire(call.arena, size, SEPARATE if call.escapes and is_dense(t) else POOLED)
+    t.buffer = acquire(call.arena, size, SEPARATE if call.escapes and is_dense(t) else POOLED)
     if t.buffer != NULL:
-        t.data = contents(t.buffer)
+        t.data = t.buffer.data
     return t.buffer != NULL
 
 
@@ -92,12 +90,12 @@ cdef bint allocate_scratch(Call* call, Tensor* t, const int* order) noexcept nog
 
 cdef void* scratch(Call* call, int64_t size) noexcept nogil:
     """Memory on a cache line that lasts until the step ends, or NULL. Not for use in a prange."""
-    cdef Buffer* buffer = acquire(call.arena, size, POOLED) if 0 <= size < LARGEST_BUFFER else NULL
+    cdef Buffer* buffer = acquire(call.arena, round_up(size, 64), POOLED) if size >= 0 else NULL
     if buffer == NULL:
         return NULL
     buffer.next = call.scratch
     call.scratch = buffer
-    return contents(buffer)
+    return buffer.data
 
 
 cdef bint can_overwrite(const Call* call, int index) noexcept nogil:

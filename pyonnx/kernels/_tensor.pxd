@@ -35,7 +35,9 @@ cdef enum Origin:
 cdef struct Buffer:
     Origin origin
     int64_t references
-    int64_t size
+    char* data
+    int64_t size  # Of the data.
+    bint fenced
     PyObject* owner
     Buffer* next
 

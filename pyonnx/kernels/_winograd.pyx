@@ -112,7 +112,7 @@ cdef Status winograd(Call* call, const Convolution* convolution) noexcept nogil:
 cdef Status by_blocks(Call* call, const Plan* plan, int threads) noexcept nogil:
     cdef const Tiles* tiles = plan.tiles
     cdef int64_t task, _ticket, failures = 0, panels = ceil_div(plan.width, tiles.panel)
-    cdef int64_t u_stride = plan.k * plan.width + SKEW
+    cdef int64_t u_stride = plan.k * plan.width + SKEW, slices = ceil_div(threads, panels)
     cdef int64_t height = max(BLOCK_FLOATS // (plan.points * (plan.k + plan.width)), 24)
     cdef int64_t blocks = round_up(ceil_div(plan.n_tiles, min(height, 48)), threads)
     cdef int64_t unit = tiles.tile_rows if plan.n_tiles > 1000 else 1
@@ -124,15 +124,22 @@ cdef Status by_blocks(Call* call, const Plan* plan, int threads) noexcept nogil:
     cdef Tasks tasks
     if u == NULL or owned == NULL:
         return NO_MEMORY
-    for task in prange(panels, num_threads=threads, schedule="static"):
-        transform_weights(plan, u + task * tiles.panel * plan.k, u_stride, task * tiles.panel,
-                          Range(0, plan.k))
-    deal(&tasks, blocks, threads)
+    for task in prange(panels * slices, num_threads=threads, schedule="static"):
+        transform_slice(plan, u, u_stride, task // slices * tiles.panel,
+                        part_of(plan.k, task % slices, slices, 1))
+    deal(call, &tasks, blocks, threads)
     for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
         failures += not run_block(plan,
                                   part_of(plan.n_tiles, claim(&tasks, threadid()), blocks, unit),
                                   u, u_stride, owned + threadid() * own)
     return DECLINED if failures else DONE
+
+
+cdef void transform_slice(const Plan* plan, float* u, int64_t u_stride, int64_t column,
+                          Range rows) noexcept nogil:
+    cdef int64_t width = panel_width(plan, column)
+    transform_weights(plan, u + column * plan.k + rows.start * width, u_stride,
+                      Range(column, width), rows)
 
 
 cdef bint run_block(const Plan* plan, Range block, const float* u, int64_t u_stride,
@@ -154,6 +161,7 @@ cdef Status by_panels(Call* call, const Plan* plan, int threads) noexcept nogil:
     cdef const Tiles* tiles = plan.tiles
     cdef int64_t task, _ticket, failures = 0, v_stride = plan.n_tiles * plan.k + SKEW
     cdef int64_t depth = min(round_up(SLICE_FLOATS // (plan.points * tiles.panel), 16), plan.k)
+    cdef int64_t width = tiles.panel
     cdef int64_t own = plan.points * ((depth + plan.n_tiles) * tiles.panel + 2 * SKEW)
     cdef float* v = <float*>scratch(call, plan.points * v_stride * sizeof(float))
     cdef float* owned = <float*>scratch(call, threads * own * sizeof(float))
@@ -162,16 +170,19 @@ cdef Status by_panels(Call* call, const Plan* plan, int threads) noexcept nogil:
         return NO_MEMORY
     for task in prange(plan.n_tiles, num_threads=threads, schedule="static"):
         transform_inputs(plan, Range(task, 1), v + task * plan.k, v_stride)
-    deal(&tasks, ceil_div(plan.width, tiles.panel), threads)
+    while width % (2 * tiles.lanes) == 0 and ceil_div(plan.width, width) < threads:
+        width //= 2
+    deal(call, &tasks, ceil_div(plan.width, width), threads)
     for _ticket in prange(tasks.count, num_threads=threads, schedule="dynamic"):
-        failures += not run_panel(plan, claim(&tasks, threadid()) * tiles.panel, v, v_stride, depth,
+        failures += not run_panel(plan, claim(&tasks, threadid()) * width, width, v, v_stride, depth,
                                   owned + threadid() * own)
     return DECLINED if failures else DONE
 
 
-cdef bint run_panel(const Plan* plan, int64_t column, const float* v, int64_t v_stride,
-                    int64_t depth, float* u) noexcept nogil:
-    cdef int64_t width = min(plan.tiles.panel, plan.width - column), point, start = 0
+cdef bint run_panel(const Plan* plan, int64_t column, int64_t widest, const float* v,
+                    int64_t v_stride, int64_t depth, float* u) noexcept nogil:
+    """A panel of the output's channels, or a part of one."""
+    cdef int64_t width = min(widest, plan.width - column), point, start = 0
     cdef int64_t u_stride = depth * width + SKEW, m_stride = plan.n_tiles * width + SKEW
     cdef float* products = u + plan.points * u_stride
     cdef const Convolution* c = plan.convolution
@@ -180,7 +191,7 @@ cdef bint run_panel(const Plan* plan, int64_t column, const float* v, int64_t v_
     cdef Product product
     while start < plan.k:
         rows = Range(start, min(depth, plan.k - start))
-        transform_weights(plan, u, u_stride, column, rows)
+        transform_weights(plan, u, u_stride, Range(column, width), rows)
         # The products fetch the next slice of each tap's weights from memory.
         upcoming = start + depth if start + depth < plan.k else taps * c.depth
         for point in range(plan.points):
@@ -197,26 +208,34 @@ cdef bint run_panel(const Plan* plan, int64_t column, const float* v, int64_t v_
                              products, m_stride, width)
 
 
+cdef inline int64_t panel_width(const Plan* plan, int64_t column) noexcept nogil:
+    return min(plan.tiles.panel, plan.width - column // plan.tiles.panel * plan.tiles.panel)
+
+
 cdef inline const float* weights_at(const Plan* plan, int64_t column, int64_t row) noexcept nogil:
     cdef const Convolution* c = plan.convolution
-    return (c.weights + encoded_floats(c.encoding, count_taps(&c.geometry) * c.depth, column)
-            + encoded_floats(c.encoding, row, min(plan.tiles.panel, plan.width - column)))
+    cdef int64_t inside = column % plan.tiles.panel
+    return (c.weights
+            + encoded_floats(c.encoding, count_taps(&c.geometry) * c.depth, column - inside)
+            + encoded_floats(c.encoding, row, panel_width(plan, column))
+            + encoded_floats(c.encoding, 1, inside))
 
 
-cdef void transform_weights(const Plan* plan, float* u, int64_t u_stride, int64_t column,
+cdef void transform_weights(const Plan* plan, float* u, int64_t u_stride, Range columns,
                             Range rows) noexcept nogil:
-    """These rows of the panel that starts at `column`. Rows that pad the channels become zero."""
+    """These rows and columns of one panel. Rows that pad the channels become zero."""
     cdef const Convolution* c = plan.convolution
-    cdef int64_t width = min(plan.tiles.panel, plan.width - column), depth = plan.k // plan.pieces
+    cdef int64_t width = columns.size, stored = panel_width(plan, columns.start)
+    cdef int64_t depth = plan.k // plan.pieces
     cdef int64_t row = rows.start, end = rows.start + rows.size, piece, channel, n, point, i
     while row < end:
         piece, channel = row // depth, row % depth
         if channel < c.depth:
-            n = min(c.depth - channel, end - row)
+            n = min(c.depth - channel, end - row) if width == stored else 1
             plan.tiles.winograd_weights(
-                plan.form, u, u_stride, weights_at(plan, column,
-                                                   piece * plan.form.taps * c.depth + channel),
-                c.encoding.storage, c.depth * width, plan.across.kernel - piece * plan.form.taps,
+                plan.form, u, u_stride,
+                weights_at(plan, columns.start, piece * plan.form.taps * c.depth + channel),
+                c.encoding.storage, c.depth * stored, plan.across.kernel - piece * plan.form.taps,
                 n * width,
             )
         else:

@@ -18,7 +18,7 @@ typedef struct {
 } Tasks;
 
 /* `count` is below 2^32. */
-static inline void deal(Tasks *tasks, int64_t count, int threads) {
+static inline void deal_tasks(Tasks *tasks, int64_t count, int threads) {
     tasks->count = count;
     tasks->threads = count < threads ? (count > 0 ? count : 1) : threads;
     tasks->n_runs = tasks->threads < MOST_RUNS ? tasks->threads : MOST_RUNS;

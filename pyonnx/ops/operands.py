@@ -9,13 +9,12 @@ import numpy as np
 
 from pyonnx.ir import Array, Dim, TensorType, Unknown
 from pyonnx.ir.symbolic import unknown
+from pyonnx.ir.types import MAX_RANK
 
 T = TypeVar("T")
 
 INT64 = np.dtype(np.int64)
 BOOL = np.dtype(np.bool_)
-
-_MAX_RANK = 64  # NumPy's limit.
 
 
 def _check_integer(x: Array, name: str) -> None:
@@ -71,7 +70,7 @@ def zero_of(x: Array) -> Array:
 def known_length(x: TensorType) -> int:
     """How many entries a shape or a list of axes has. Raises `Unknown`."""
     length = x.size
-    if not isinstance(length, int) or length > _MAX_RANK:
+    if not isinstance(length, int) or length > MAX_RANK:
         raise Unknown
     return length
 

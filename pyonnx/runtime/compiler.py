@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from pyonnx.ir import Array, Graph, Node, Value
-from pyonnx.ir.storage import release_pages
+from pyonnx.ir.storage import WORTH_MAPPING, file_map_of, release_pages
 from pyonnx.kernels._frame import Plan
 from pyonnx.ops import OPERATORS
 from pyonnx.ops.custom import CUSTOM
@@ -134,9 +134,10 @@ def _usable_constant(value: Value) -> Array:
     array = value.constant
     assert array is not None
     array = array.astype(value.tensor.dtype, copy=False)
-    if array.flags.aligned or (
+    is_usable = array.flags.aligned or (
         array.ndim > 1 and all(n.op == "Gather" and n.inputs[1] is not value for n in value.readers)
-    ):
+    )
+    if is_usable and (array.nbytes >= WORTH_MAPPING or file_map_of(array) is None):
         return array
     copy = array.copy()
     release_pages(array)

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pyonnx.errors import CancelledError, Error, NodeError, OutOfMemoryError
+from pyonnx.errors import CancelledError, Error, NodeError
 from pyonnx.ir import TensorType
+from pyonnx.kernels._allocation import LimitedNumPy, allocation_limit
 from pyonnx.kernels._frame import Frame
 from pyonnx.kernels._pool import Pool
 from pyonnx.ops.common import float32_product
+from pyonnx.runtime.memory import out_of_memory
 from pyonnx.runtime.products import multiply
 from pyonnx.runtime.program import Instruction, Program
 
@@ -52,14 +54,13 @@ class Executor:
             outputs = self._apply_form(instruction, inputs)
             if instruction.absorbed:
                 raise ValueError("its kernel takes only float32 tensors of at most 8 axes")
+            if any(getattr(y, "nbytes", 0) > allocation_limit() for y in outputs):
+                raise MemoryError  # A view, which costs nothing until someone walks all of it.
             frame.store(instruction.outputs, outputs)
         except Error:
             raise
         except MemoryError as error:
-            raise OutOfMemoryError(
-                f"{instruction.label} needs more memory than can be allocated, on inputs "
-                f"{_describe(inputs)}; try smaller inputs"
-            ) from error
+            raise out_of_memory(f"{instruction.label}, on inputs {_describe(inputs)},") from error
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise NodeError(
                 f"{instruction.label} failed on inputs {_describe(inputs)}: {error}"
@@ -79,7 +80,7 @@ class Executor:
             inputs = inputs[: min(captured.start for _, captured in instruction.bodies.values())]
         token = float32_product.set(functools.partial(multiply, self.pool))
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), LimitedNumPy():
                 return instruction.form.apply(inputs, attrs, len(instruction.outputs))
         finally:
             float32_product.reset(token)
@@ -119,8 +120,7 @@ def _owned(frame: Frame, slot: int) -> Any:
         value, is_own = frame.take(slot)
         return value if is_own else _fresh(value)
     except MemoryError as error:
-        shape = _describe(frame.load((slot,)))
-        raise OutOfMemoryError(f"the output {shape} is too large to allocate") from error
+        raise out_of_memory(f"the output {_describe(frame.load((slot,)))}") from error
 
 
 def _fresh(value: Any) -> Any:

@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
-import functools
-import math
 import os
 import threading
-from pathlib import Path
+import warnings
 
-from pyonnx.kernels._cpu import OPENMP
+from pyonnx.kernels._cpu import OPENMP, prepare_fork
 from pyonnx.kernels._pool import Pool
+from pyonnx.runtime.machine import default_threads
+
+MOST_THREADS = 1024
+
+
+def session_threads(asked: int | None) -> int:
+    wanted = asked or min(default_threads(), MOST_THREADS)
+    if wanted > 1 and not OPENMP:
+        warnings.warn(
+            "pyonnx was built without OpenMP, so it runs on one thread; "
+            "build it with a compiler that has OpenMP, or pass threads=1",
+            stacklevel=1,
+        )
+    return wanted
 
 
 class Cores:
@@ -21,13 +33,12 @@ class Cores:
     def __init__(self) -> None:
         self._wanted: dict[Pool, int] = {}  # By running call.
         self._lock = threading.RLock()
-        self._team_started = False
-        self._team_lost = False
+        self._has_team = OPENMP
+        self._forking = threading.local()
 
     def share(self, wanted: int) -> int:
-        if wanted == 1 or self._team_lost or not OPENMP:
+        if wanted == 1 or not self._has_team:
             return 1
-        self._team_started = True
         calls = len(self._wanted)
         return wanted if calls <= 1 else max(1, min(wanted, default_threads() // calls))
 
@@ -42,9 +53,11 @@ class Cores:
             if self._wanted:
                 self._divide()
 
+    def before_fork(self) -> None:
+        self._forking.keeps_team = self._has_team and prepare_fork()
+
     def after_fork(self) -> None:
-        """GNU OpenMP would wait forever for the parent's workers, so the child does without."""
-        self._team_lost = self._team_started
+        self._has_team = self._forking.keeps_team
         self._wanted, self._lock = {}, threading.RLock()
 
     def _divide(self) -> None:
@@ -54,31 +67,4 @@ class Cores:
 
 CORES = Cores()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=CORES.after_fork)
-
-
-@functools.cache
-def default_threads() -> int:
-    """OMP_NUM_THREADS, or the least of physical cores, affinity mask and cgroup quota."""
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if asked.isdecimal() and int(asked) > 0:
-        return int(asked)
-    if not hasattr(os, "sched_getaffinity"):
-        return os.cpu_count() or 1
-    cores = {
-        _read(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or cpu
-        for cpu in os.sched_getaffinity(0)
-    }
-    quota = _read("/sys/fs/cgroup/cpu.max").split() or [
-        _read(f"/sys/fs/cgroup/cpu/cpu.cfs_{part}_us") for part in ("quota", "period")
-    ]
-    if all(figure.isdecimal() for figure in quota):
-        return min(len(cores), math.ceil(int(quota[0]) / int(quota[1])))
-    return len(cores)
-
-
-def _read(path: str) -> str:
-    try:
-        return Path(path).read_text().strip()
-    except OSError:
-        return ""
+    os.register_at_fork(before=CORES.before_fork, after_in_child=CORES.after_fork)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from pyonnx.errors import ModelError
 from pyonnx.ir import Graph, Node, TensorType, Type, Unknown, Value, constant
+from pyonnx.ir.types import MAX_RANK
 from pyonnx.ops import OPERATORS
 from pyonnx.ops.registry import Form
 from pyonnx.shapes.contents import with_contents
@@ -30,6 +31,9 @@ def infer_node(node: Node, *, strict: bool = False, depth: int = 0) -> None:
     """Type a node's outputs, and its subgraphs' inputs and captures, from its inputs."""
     try:
         types = _output_types(node, depth)
+        for kind in types:  # A chain of Gathers would double the rank at every node.
+            if isinstance(kind, TensorType) and len(kind.shape or ()) > MAX_RANK:
+                raise ValueError(f"its output would have more than {MAX_RANK} axes")
     except MISFITS as error:
         if strict:
             shapes = ", ".join(str(value.type) for value in node.inputs if value is not None)

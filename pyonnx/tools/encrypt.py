@@ -16,7 +16,7 @@ def encrypt_file(
 ) -> None:
     """The target holds the source's external data too."""
     read_model(source)  # A fault is better found now than after the plain file has been deleted.
-    pieces = repacking.embed(read_file(source, mmap=True), ExternalData(source, mmap=True))
+    pieces = repacking.embed(read_file(source, mmap=True), ExternalData(source, maps=[]))
     with replacing(target) as file:
         write_encrypted(pieces, file, key, progress)
 

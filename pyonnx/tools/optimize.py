@@ -16,6 +16,7 @@ from pyonnx.passes.pipeline import run_pipeline
 from pyonnx.passes.precision import Narrowing, checked_precision
 from pyonnx.passes.report import Report
 from pyonnx.passes.upgrade import upgrade
+from pyonnx.runtime.memory import limited_memory
 from pyonnx.tools.inputs import InputShapes, narrow_inputs
 from pyonnx.tools.opsets import FALLBACK_OPSET, FUSIONS_AFTER_FALLBACK, choose_opset
 
@@ -44,9 +45,10 @@ def optimize(
         precision: "fp16" stores weights, and the activations between safe operators, in float16.
         keep_float32: Names of nodes, and operator types, that `precision` leaves alone.
     """
-    loaded = formats.read_model(model)
-    optimize_in_place(loaded, input_shapes, None, precision, keep_float32)
-    proto: onnx.ModelProto = formats.to_proto(loaded, loaded.opsets)
+    with limited_memory("optimising the model"):
+        loaded = formats.read_model(model)
+        optimize_in_place(loaded, input_shapes, None, precision, keep_float32)
+        proto: onnx.ModelProto = formats.to_proto(loaded, loaded.opsets)
     return proto
 
 

@@ -65,6 +65,7 @@ def test_bytes_are_viewed_unless_they_could_change():
     assert not np.shares_memory(weights_of(mutable), np.frombuffer(mutable, np.uint8))
 
 
+@pytest.mark.usefixtures("small_files_mapped")
 def test_mapped_weights_outlive_their_pages_and_their_file(tmp_path):
     path = write(tmp_path / "model.onnx", dense_model().SerializeToString())
     mapped, copied = weights_of(path), weights_of(path, mmap=False)
@@ -142,6 +143,7 @@ def test_source_of_the_wrong_type(source):
 
 
 @pytest.mark.parametrize("where", [{"offset": 3}, {"offset": 3, "length": WEIGHTS.nbytes}])
+@pytest.mark.usefixtures("small_files_mapped")
 def test_external_data(tmp_path, monkeypatch, where):
     write(tmp_path / "data/権重.bin", b"pad" + WEIGHTS.tobytes() + b"more")
     path = write(tmp_path / "model.onnx", external_model("data/権重.bin", **where))
@@ -152,6 +154,7 @@ def test_external_data(tmp_path, monkeypatch, where):
         weights_of(file)
 
 
+@pytest.mark.usefixtures("small_files_mapped")
 def test_a_data_file_for_each_tensor_does_not_use_up_descriptors(tmp_path):
     constants = {f"w{i}": np.full(2, i) for i in range(300)}
     onnx.save(

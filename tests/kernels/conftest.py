@@ -1,6 +1,7 @@
 import pytest
 
 from pyonnx import kernels
+from tests.fences import fenced_buffers
 
 
 @pytest.fixture(autouse=True, scope="module", params=kernels.available_isas())
@@ -10,3 +11,9 @@ def isa(request):
     kernels.select_isa(request.param)
     yield request.param
     kernels.select_isa(before)
+
+
+@pytest.fixture(autouse=True)
+def guard_pages():
+    with fenced_buffers():
+        yield

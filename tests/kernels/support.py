@@ -5,6 +5,7 @@ import numpy as np
 from pyonnx.ir import Graph, Node, TensorType, Value, constant
 from pyonnx.ops import OPERATORS
 from pyonnx.runtime import Profiler, Target, compile_graph
+from tests.fences import fenced
 from tests.support import assert_same
 
 
@@ -26,7 +27,7 @@ def run_graph(graph, feeds, threads=1, disable=()):
     program = compile_graph(graph, Target(disable))
     profiler = Profiler()
     profiler.pool.threads = threads
-    return profiler.run(program, feeds, range(len(program.outputs))), profiler.steps
+    return profiler.run(program, list(map(fenced, feeds)), range(len(program.outputs))), profiler.steps
 
 
 def run_node(
@@ -36,7 +37,7 @@ def run_node(
     arrays = [None if x is None else np.asarray(x) for x in inputs]
     fed = {i: Value(type=TensorType(x.dtype)) for i, x in enumerate(arrays) if x is not None}
     fed = {i: value for i, value in fed.items() if i not in constants}
-    values = [None if x is None else fed.get(i) or constant(x) for i, x in enumerate(arrays)]
+    values = [x if x is None else fed.get(i) or constant(fenced(x)) for i, x in enumerate(arrays)]
     node = Node(op, values, OPERATORS[op].form.defaults | attrs, n_outputs)
     node.precision = precision
     graph = Graph(list(fed.values()), node.outputs)

@@ -60,7 +60,7 @@ def test_a_kernel_that_has_packed_its_weights_still_names_a_misfit():
 def test_running_out_of_memory_leaves_the_session_usable():
     feeds = FEEDS | {"shape": np.array([1, 1, 64])}
     model = session("big = Expand(x, shape) y = Sin(big)", feeds=feeds)
-    with pytest.raises(pyonnx.OutOfMemoryError, match="Sin"):
+    with pytest.raises(pyonnx.OutOfMemoryError, match="Expand"):
         model.run(None, FEEDS | {"shape": np.array([10**11, 1, 64])})
     assert_same(model.run(None, feeds), [np.sin(FEEDS["x"])[None]])
 

@@ -169,6 +169,7 @@ def test_tables_are_narrow_if_they_fit(precision):
     assert_same(run(model, feeds, precision=precision), [table[feeds["i"]]], 0, 0)
 
 
+@pytest.mark.usefixtures("small_files_mapped")
 def test_a_tied_table_stays_in_its_file(tmp_path):
     text = "e = Gather(w, i) t = Transpose(w) [head] y = MatMul(e, t)"
     onnx.save(text_model(text, {"i": np.array([3, 0])}, constants=WEIGHTS), tmp_path / "m.onnx")

@@ -38,7 +38,7 @@ def model_of(body, opset=18):
 def simplified(source, disable=()):
     model = read_model(source)
     upgrade(model)
-    run_pipeline(model, "basic", disable)
+    run_pipeline(model, "basic", {*disable, "fold_dequantized"})
     return model.graph
 
 
@@ -238,6 +238,7 @@ def test_a_shape_is_read_as_soon_as_its_tensor_is_made():
     assert operators(graph).startswith("NonZero Shape")
 
 
+@pytest.mark.usefixtures("small_files_mapped")
 def test_weights_are_merged_only_if_equal_and_transposed_in_place(tmp_path):
     w = sample(40, 30)
     other = w.copy()

@@ -1,0 +1,36 @@
+"""Guard pages, which turn a read or a write past the end of a tensor into a crash."""
+
+import contextlib
+import ctypes
+import mmap
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from pyonnx.kernels._pool import fence_buffers
+
+_NO_ACCESS = 0
+_LIBC = ctypes.CDLL(None)
+
+
+def fenced(x):
+    """A copy with the same strides, whose last byte is the last before a guard page."""
+    if not isinstance(x, np.ndarray) or x.dtype.hasobject or not x.flags.aligned:
+        return x
+    low, high = byte_bounds(x) if x.size else (x.ctypes.data, x.ctypes.data)
+    usable = -(-(high - low) // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, usable + mmap.PAGESIZE), np.uint8)
+    guard = ctypes.c_void_p(memory.ctypes.data + usable)
+    assert _LIBC.mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), _NO_ACCESS) == 0
+    memory[usable - (high - low) : usable] = np.frombuffer(ctypes.string_at(low, high - low), "u1")
+    return np.ndarray(x.shape, x.dtype, memory, usable - (high - x.ctypes.data), x.strides)
+
+
+@contextlib.contextmanager
+def fenced_buffers():
+    """The outputs and the scratch memory of native steps end at guard pages too."""
+    before = fence_buffers(True)
+    try:
+        yield
+    finally:
+        fence_buffers(before)

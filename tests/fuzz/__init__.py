@@ -1,0 +1,1 @@
+"""Fuzzers, which `make fuzz` runs, and what they have found, as tests."""
