@@ -5,6 +5,7 @@ VENV ?= .venv
 DEMO_VENV ?= $(VENV)-demo
 BENCH_VENV ?= $(VENV)-bench
 APPLICATIONS_VENV ?= $(VENV)-applications
+WHEEL_VENV ?= $(VENV)-wheel
 FUZZ_SECONDS ?= 900
 
 .PHONY: help demo test test-full lint bench sanitize fuzz wheel
@@ -48,6 +49,7 @@ bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python -m benchmarks.kernels
 	$(BENCH_VENV)/bin/python -m benchmarks.startup
 	$(BENCH_VENV)/bin/python -m benchmarks.scaling
+	$(BENCH_VENV)/bin/python -m benchmarks.overheads
 	$(BENCH_VENV)/bin/python -m benchmarks.operators
 
 sanitize: $(VENV)/installed
@@ -59,10 +61,19 @@ fuzz: $(VENV)/installed
 	$(VENV)/bin/python -m tests.fuzz.files $(FUZZ_SECONDS)
 	$(VENV)/bin/python -m tests.fuzz.graphs $(FUZZ_SECONDS)
 
+wheel: $(WHEEL_VENV)/installed
+	command -v patchelf || $(WHEEL_VENV)/bin/python -m pip install --quiet patchelf
+	rm -rf dist
+	$(WHEEL_VENV)/bin/python -m build
+	PATH="$$PATH:$(abspath $(WHEEL_VENV))/bin" $(WHEEL_VENV)/bin/auditwheel \
+		repair --wheel-dir dist dist/*.whl
+	rm dist/*-linux_*.whl
+
 $(VENV)/installed: GROUP = test
 $(DEMO_VENV)/installed: GROUP = demo
 $(BENCH_VENV)/installed: GROUP = bench
 $(APPLICATIONS_VENV)/installed: GROUP = applications
+$(WHEEL_VENV)/installed: GROUP = wheel
 
 # The package itself is used from the checkout, so all environments share one build of the kernels.
 %/installed: pyproject.toml

@@ -28,6 +28,8 @@ if TARGET.endswith(("aarch64", "arm64")):
 if TARGET.endswith(("x86_64", "amd64")):
     ISA_FLAGS["avx2"] = AVX2
     ISA_FLAGS["avx512"] = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+if TARGET == "win-amd64":  # MinGW's gcc doesn't align the stack for wide vectors.
+    FLAGS += ["-DMS_WIN64", "-Wa,-muse-unaligned-vector-move"]
 if os.environ.get("PYONNX_EMULATE_AVX512"):
     FLAGS.append("-DEMULATE_AVX512")
     ISA_FLAGS["avx512"] = AVX2
@@ -49,6 +51,10 @@ DIRECTIVES = {
 
 
 class BuildKernels(build_ext):
+    def initialize_options(self) -> None:
+        super().initialize_options()
+        self.compiler = "mingw32" if TARGET.startswith("win") else None
+
     def build_extensions(self) -> None:
         self.parallel = self.parallel or os.cpu_count()
         self.openmp = ["-fopenmp"] if self.has_openmp() else []

@@ -66,12 +66,12 @@ def get(name: str) -> CorpusModel:
     """The model of this name, built first if it is missing."""
     model = CorpusModel(name)
     if not model.is_built:
-        subprocess.run([_exporter(), "-m", "benchmarks.export", name], cwd=PROJECT, check=True)
+        subprocess.run([exporter(), "-m", "benchmarks.export", name], cwd=PROJECT, check=True)
     return model
 
 
 @functools.cache
-def _exporter() -> Path:
+def exporter() -> Path:
     """The Python of the environment that builds models."""
     environment = CACHE / "exporter"
     python = environment / "bin" / "python"

@@ -84,6 +84,9 @@ class Engine:
             executor = Executor()
         try:
             return self.run_on(executor, names, feeds, cancellation)
+        except MemoryError:
+            executor.pool.shrink()
+            raise
         finally:
             if executor.pool.recycle():
                 self._executors.append(executor)

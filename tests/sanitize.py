@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from benchmarks.corpus import PROJECT
-from tests.builds import build_copy
+from tests.platforms.builds import build_copy
 
 FOLDER = PROJECT / "build" / "sanitized"
 PYTEST = ["-m", "pytest", "--quiet", "--capture=sys", "--fence"]  # Reports go past the capture.

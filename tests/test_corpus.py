@@ -70,3 +70,15 @@ def test_agrees_on_each_instruction_set(name, isa):
     script = f"import tests.test_corpus as t; t.check_at_several_sizes({name!r}, {isa!r})"
     environment = os.environ | {"PYONNX_ISA": isa}
     subprocess.run([sys.executable, "-c", script], cwd=corpus.PROJECT, env=environment, check=True)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", [name for name in corpus.NAMES if "legacy" not in name])
+def test_the_same_bits_on_any_number_of_threads(name):
+    model = corpus.get(name)
+    first, *others = (
+        pyonnx.InferenceSession(model.path, threads=threads).run(None, model.inputs())
+        for threads in (1, 2, 3, 16)
+    )
+    for outputs in others:
+        np.testing.assert_equal(outputs, first)

@@ -209,6 +209,11 @@ cdef class Pool:
         self.cancelled = False
         return True
 
+    def shrink(self):
+        """Give back all the memory that is not in use."""
+        self.collect()
+        free_empty_chunks(&self.arena)
+
     cdef Buffer* borrow(self, object owner) except NULL:
         """A buffer that keeps `owner` alive."""
         cdef Buffer* buffer = acquire(&self.arena, 0, BORROWED)

@@ -60,7 +60,9 @@ class Executor:
         except Error:
             raise
         except MemoryError as error:
-            raise out_of_memory(f"{instruction.label}, on inputs {_describe(inputs)},") from error
+            subject = f"{instruction.label}, on inputs {_describe(inputs)},"
+            inputs = outputs = []  # The exception would keep them, while memory is short.
+            raise out_of_memory(subject) from error.with_traceback(None)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise NodeError(
                 f"{instruction.label} failed on inputs {_describe(inputs)}: {error}"

@@ -1,0 +1,1 @@
+"""Other builds, processors and Pythons. These tests are heavy, and need Linux."""

@@ -1,0 +1,152 @@
+"""The package as users get it, installed away from the checkout."""
+
+import platform
+import sys
+import zipfile
+from pathlib import Path
+
+import onnx
+import pytest
+
+from benchmarks import corpus
+from tests.platforms.builds import (
+    MODELS,
+    call,
+    check_answers,
+    conda_python,
+    copy_project,
+    download,
+    needs,
+)
+from tests.support import node_model, sample
+
+pytestmark = [pytest.mark.full, pytest.mark.download]
+OLDEST = "3.10", "numpy==2.0.0", "onnx==1.19.0"  # As pyproject.toml declares them.
+NEWEST = "3.14"
+PORTABLE_TESTS = ["tests/kernels", "tests/runtime", "tests/ir", "tests/test_regressions.py"]
+COMMANDS = [
+    "keygen m.key",
+    "encrypt m.onnx m.enc --key-file m.key",
+    "decrypt m.enc back.onnx --key-file m.key",
+    "diff m.onnx back.onnx",
+    "run m.enc --key-file m.key",
+    "inspect m.onnx --precision bf16",
+    "draw m.onnx --output m.svg",
+    "profile m.onnx --html m.html --trace m.json",
+    "bench m.onnx --runs 3",
+    "optimize m.onnx small.onnx",
+    "verify m.onnx",
+]
+DROP_IN = """
+import numpy as np, pyonnx.compat, sys
+pyonnx.compat.install()
+import onnxruntime
+assert pyonnx.__file__.startswith(sys.prefix)
+for engine in (pyonnx, onnxruntime):
+    print(engine.InferenceSession("m.onnx").run(None, {"x0": np.eye(2, dtype="f")})[0].tolist())
+"""
+NEIGHBOURS = """
+import multiprocessing, runpy, sys, numpy as np
+import {}, {}
+def others():
+    if "torch" in sys.modules:
+        assert (torch.ones(600, 600) @ torch.ones(600, 600)).exp().min() > 0
+    else:
+        sklearn.cluster.KMeans(2).fit(np.arange(9000.0).reshape(-1, 3))
+def ours():
+    runpy.run_module("tests.platforms.answers", run_name="__main__")
+others()
+child = multiprocessing.get_context("fork").Process(target=ours, daemon=True)
+child.start(), child.join(60)
+assert child.exitcode == 0
+ours(), others(), ours()
+"""
+
+
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory):
+    """What `make wheel` leaves, in a git repository of the sources."""
+    source = copy_project(tmp_path_factory.mktemp("source"))
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in ("init", "add .", "commit --message sources"):
+        call(*git, *command.split(), cwd=source)
+    download("make", ".venv-wheel/installed", f"PYTHON={sys.executable}", cwd=source)
+    call("make", "wheel", cwd=source)
+    return source / "dist"
+
+
+@pytest.fixture(scope="module")
+def wheel(dist):
+    (built,) = dist.glob("*.whl")
+    return built
+
+
+@pytest.fixture(scope="module")
+def outside(tmp_path_factory):
+    """A folder with the tests, but without the package."""
+    return copy_project(tmp_path_factory.mktemp("outside"), "pyonnx")
+
+
+@pytest.fixture(scope="module")
+def python(wheel, tmp_path_factory):
+    """That of a clean environment with the wheel."""
+    folder = tmp_path_factory.mktemp("environment")
+    call(sys.executable, "-m", "venv", folder, cwd=folder)
+    call(folder / "bin/pip", "install", f"{wheel}[encryption]", cwd=folder)
+    return folder / "bin/python"
+
+
+def test_the_wheel_is_small_and_whole(wheel):
+    assert "manylinux" in wheel.name and wheel.stat().st_size < 3_000_000
+    with zipfile.ZipFile(wheel) as archive:
+        files = [Path(name) for name in archive.namelist() if name.startswith("pyonnx/")]
+    assert not {file.suffix for file in files} & {".c", ".h", ".pyx", ".pxd"}
+    for pattern in ("*.py", "*.pyi", "py.typed"):
+        sources = corpus.PROJECT.glob(f"pyonnx/**/{pattern}")
+        assert {path.relative_to(corpus.PROJECT) for path in sources} <= set(files)
+
+
+def test_everything_works_from_the_wheel(python, outside, tmp_path):
+    weights = sample(2, 3)
+    onnx.save(node_model("MatMul", sample(2, 2), weights, constant=[1])[0], tmp_path / "m.onnx")
+    for command in COMMANDS:
+        call(python.with_name("pyonnx"), *command.split(), cwd=tmp_path)
+    assert call(python, "-c", DROP_IN, cwd=tmp_path).splitlines() == [str(weights.tolist())] * 2
+    check_answers(python, cwd=outside)
+
+
+@needs("qemu-x86_64")
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 wheel")
+@pytest.mark.parametrize(("cpu", "isa"), [("Haswell", "avx2"), ("Nehalem", "portable")])
+def test_older_processors(python, outside, cpu, isa):
+    models = (*MODELS, "resnet50-qdq")
+    printed = check_answers("qemu-x86_64", "-cpu", cpu, python, cwd=outside, models=models)
+    assert printed.split()[-1] == isa
+
+
+@pytest.mark.parametrize("other", ["torch", "sklearn.cluster"])
+@pytest.mark.parametrize("installed", [False, True], ids=["checkout", "wheel"])
+def test_beside_another_openmp_library(python, outside, other, installed):
+    """The environment that exports the corpus has both. A wheel brings an OpenMP of its own."""
+    (site,) = python.parent.parent.glob("lib/*/site-packages")
+    for order in ((other, "pyonnx"), ("pyonnx", other)):
+        command = [corpus.exporter(), "-c", NEIGHBOURS.format(*order), corpus.get("minilm").name]
+        call(*command, cwd=outside, PYTHONPATH=str(site if installed else corpus.PROJECT))
+
+
+def check_installation(python, outside, *wanted):
+    call(python, "-m", "pip", "install", "hypothesis", "pytest", *wanted, cwd=outside)
+    check_answers(python, cwd=outside)
+    call(python, "-m", "pytest", "--quiet", *PORTABLE_TESTS, "-k", "not avx2", cwd=outside)
+
+
+@needs("micromamba")
+def test_the_sdist_on_the_oldest_python_numpy_and_onnx(dist, outside, tmp_path):
+    python = conda_python(tmp_path / "python", OLDEST[0], "pip")
+    check_installation(python, outside, *dist.glob("*.tar.gz"), *OLDEST[1:])
+
+
+@needs("micromamba")
+def test_a_git_url_on_the_newest(dist, outside, tmp_path):
+    python = conda_python(tmp_path / "python", NEWEST, "pip")
+    check_installation(python, outside, f"git+{dist.parent.as_uri()}")

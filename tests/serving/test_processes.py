@@ -1,0 +1,146 @@
+"""A session through the life of a server: threads, forks, Ctrl-C, long use and the exit."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import pyonnx
+from pyonnx.kernels._cpu import OPENMP, prepare_fork
+from tests.isolated import in_own_process, memory_in_use
+from tests.support import assert_same, parse_model, sample
+from tests.text_models import text_model
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and reads /proc")
+QUIET = {"PYTHONWARNINGS": "ignore"}  # Python warns of any fork in a process with threads.
+
+
+def network():
+    text = """
+        a = Conv<pads=[1,1,1,1]>(x, first) b = Relu(a) c = Conv<pads=[1,1,1,1]>(b, second)
+        d = Add(b, c) e = Asinh(d) y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(e)
+    """
+    weights = {"first": sample(16, 3, 3, 3) / 5, "second": sample(16, 16, 3, 3) / 12}
+    model = text_model(text, image(8), constants=weights, shapes={"x": ["n", 3, "h", "w"]})
+    return pyonnx.InferenceSession(model, threads=2)
+
+
+def image(height, width=None, batch=1):
+    return {"x": sample(batch, 3, height, width or height)}
+
+
+def in_child(task):
+    child = multiprocessing.get_context("fork").Process(target=task)
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+
+
+def test_eight_threads_get_what_one_gets():
+    session, images = network(), [image(12 + 9 * i) for i in range(8)]
+    expected = [session.run(None, feeds) for feeds in images]
+    with ThreadPoolExecutor(8) as callers:
+        results = list(callers.map(lambda i: session.run(None, images[i % 8]), range(320)))
+    assert_same(results, expected * 40, 0, 0)
+
+
+def test_an_empty_batch():
+    assert network().run(None, image(8, batch=0))[0].shape == (0, 16, 4, 4)
+
+
+def test_feeds_are_left_as_they_were():
+    feeds = {"a": sample(5, 64), "b": sample(5, 64)}
+    text = "v = Flatten(a) r = Relu(v) s = Add(b, r) y = Softmax(s)"
+    pyonnx.InferenceSession(text_model(text, feeds)).run(None, feeds)
+    assert_same(list(feeds.values()), [sample(5, 64)] * 2, 0, 0)
+    assert all(x.flags.writeable for x in feeds.values())
+
+
+@in_own_process(**QUIET)
+def test_a_forked_child_runs_loads_frees_and_forks_again():
+    sessions = [network()]
+    expected = sessions[0].run(None, image(128))
+
+    def use():
+        assert_same(sessions[0].run(None, image(128)), expected, 0, 0)
+        sessions[0] = network()
+        gc.collect()
+        assert_same(sessions[0].run(None, image(128)), expected, 0, 0)
+        if OPENMP and prepare_fork():
+            alone = len(os.listdir("/proc/self/task"))
+            sessions[0].run(None, image(128))
+            assert len(os.listdir("/proc/self/task")) >= max(alone, 2)
+
+    in_child(lambda: (use(), in_child(use)))
+    use()
+
+
+@in_own_process(**QUIET)
+def test_a_fork_while_other_threads_run():
+    session, done = network(), threading.Event()
+    expected = session.run(None, image(96))
+
+    def check():
+        assert_same(session.run(None, image(96)), expected, 0, 0)
+
+    def keep_running():
+        while not done.is_set():
+            check()
+
+    check()  # A module that a thread is importing at the fork stays locked in the child.
+    with ThreadPoolExecutor(2) as callers:
+        running = [callers.submit(keep_running) for _ in range(2)]
+        try:
+            for _ in range(10):
+                in_child(check)
+        finally:
+            done.set()
+    assert [one.exception() for one in running] == [None, None]
+
+
+@in_own_process()
+def test_ctrl_c_stops_an_endless_loop():
+    model = parse_model("""g (int64 n, float x) => (float y) {
+        y = Loop(n, "", x) <body = b (int64 i, bool c, float v) => (bool c, float u) { u = Neg(v) }>
+    }""")
+    session = pyonnx.InferenceSession(model, threads=1)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        session(n=2**63 - 1, x=1.0)
+    assert session(n=3, x=1.0)["y"] == -1
+
+
+@in_own_process(**QUIET)
+def test_memory_stays_flat_over_shapes_errors_and_sessions():
+    session = network()
+    shapes = np.random.default_rng(0).permutation(np.argwhere(np.ones((40, 50)))) + 8
+    session.run(None, image(48, 58))
+    for turn, (height, width) in enumerate(shapes):
+        if turn == 500:
+            before = memory_in_use()[1]
+        session.run(None, image(height, width))
+        with pytest.raises(pyonnx.InputError):
+            session.run(None, image(height, 0) | {"z": 0})
+        if turn % 10 == 0:
+            network().run(None, image(height, width))
+    assert memory_in_use()[1] - before < 8 << 20
+
+
+@in_own_process(**QUIET)
+def test_the_exit_is_silent_even_during_a_run():
+    session, started = network(), threading.Event()
+
+    def keep_running():
+        while session.run(None, image(256)):
+            started.set()
+
+    threading.Thread(target=keep_running, daemon=True).start()
+    assert started.wait(60)
