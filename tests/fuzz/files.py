@@ -5,16 +5,14 @@ A file that can be read goes on to be loaded. Any exception but a `pyonnx.Error`
 
 import subprocess
 import sys
-import warnings
 
 import atheris
 
 with atheris.instrument_imports(include=["pyonnx.formats", "pyonnx.ir", "pyonnx.passes.upgrade"]):
     import pyonnx
 
-from pyonnx.kernels._allocation import set_allocation_limit
 from tests.fuzz.findings import Findings
-from tests.fuzz.graphs import LARGEST_ALLOCATION, PATIENCE
+from tests.fuzz.graphs import PATIENCE, confine
 from tests.fuzz.seeds import WORKSPACE, load_seeds
 
 _LONGEST_FILE = 2048
@@ -37,8 +35,7 @@ def _work(seconds):
         except Exception as error:
             findings.add_exception(error, contents)
 
-    warnings.simplefilter("ignore")
-    set_allocation_limit(LARGEST_ALLOCATION)
+    confine()
     flags = f"-max_total_time={seconds} -max_len={_LONGEST_FILE} -timeout={PATIENCE} -verbosity=0"
     kept = f"-artifact_prefix={findings.folder}/"
     atheris.Setup([sys.argv[0], str(corpus), kept, "-print_final_stats=1", *flags.split()], load)

@@ -24,8 +24,8 @@ from tests.fences import fenced, fenced_buffers
 from tests.fuzz.findings import Findings
 from tests.fuzz.mutations import Mutant
 from tests.fuzz.seeds import load_seeds
+from tests.isolated import cap_memory
 
-LARGEST_ALLOCATION = 16 << 20
 PATIENCE = 20  # Seconds for one case.
 
 
@@ -109,10 +109,16 @@ def _is_near(got, wanted):
         return np.sum(~(np.abs(got - wanted)[finite] <= tolerance)) <= wanted.size // 100
 
 
+def confine():
+    """Keep a worker's cases small, and the machine safe from one that finds a way to grow."""
+    warnings.simplefilter("ignore")
+    set_allocation_limit(16 << 20)
+    cap_memory(2 << 30)
+
+
 def _work(seeds, findings, number, deadline):
     faulthandler.enable()
-    warnings.simplefilter("ignore")
-    set_allocation_limit(LARGEST_ALLOCATION)
+    confine()
     while time.monotonic() < deadline:
         number.value += 1
         case = make_case(seeds, number.value)

@@ -19,7 +19,7 @@ from tests.kernels import support
 from tests.support import node_model, run
 
 WORKSPACE = PROJECT / "build" / "fuzz"
-_FOLDER = WORKSPACE / "seeds"
+_FOLDER, _UNFINISHED = WORKSPACE / "seeds", WORKSPACE / "recording"
 _SOURCES = ("tests/ops", "tests/passes", "tests/kernels", "tests/formats", "tests/generation")
 _LARGEST = 1 << 19  # Bytes, of a model and its feeds.
 
@@ -32,9 +32,10 @@ class Seed(NamedTuple):
 def load_seeds():
     """Recorded on first use, which takes about as long as the tests do."""
     if not _FOLDER.is_dir():
-        _FOLDER.mkdir(parents=True)
+        _UNFINISHED.mkdir(parents=True, exist_ok=True)
         command = ["pytest", "-q", "-n", "2", "-p", __name__, "-k", "not node_cases", *_SOURCES]
         subprocess.run([sys.executable, "-m", *command], cwd=PROJECT, check=True)
+        _UNFINISHED.rename(_FOLDER)
     return [Seed(*pickle.loads(path.read_bytes())) for path in sorted(_FOLDER.iterdir())]
 
 
@@ -49,7 +50,7 @@ def _record(model, feeds):
         bool(model.graph.initializer),
         size.bit_length() // 3,
     )
-    path = _FOLDER / hashlib.sha256(repr(kind).encode()).hexdigest()[:16]
+    path = _UNFINISHED / hashlib.sha256(repr(kind).encode()).hexdigest()[:16]
     if size <= _LARGEST and not path.exists():
         path.write_bytes(pickle.dumps((model.SerializeToString(), dict(feeds))))
 
