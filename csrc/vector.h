@@ -9,7 +9,11 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
+#ifdef __SANITIZE_ADDRESS__ /* Instrumenting unrolled tiles takes the compiler too long. */
+#define UNROLL
+#else
 #define UNROLL _Pragma("GCC unroll 64")
+#endif
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 

@@ -26,7 +26,7 @@ def in_own_process(timeout=120, **environment):
                 text=True,
                 timeout=timeout,
             )
-            assert (done.returncode, done.stdout + done.stderr) == (0, "")
+            assert (done.returncode, done.stdout + done.stderr) == (0, ""), done.stderr
 
         return run
 

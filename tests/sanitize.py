@@ -24,7 +24,7 @@ def run_sanitized(*arguments):
     ]
     environment = {
         "LD_PRELOAD": " ".join(libraries),
-        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",  # Python frees little at exit.
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",  # Python itself leaks.
         "UBSAN_OPTIONS": "print_stacktrace=1",
     }
     return subprocess.call([sys.executable, *arguments], cwd=FOLDER, env=os.environ | environment)

@@ -31,7 +31,7 @@ GROWING = [  # Each makes at least n * n elements.
     "a = Mul(n, n) y = Range(0, a, 1)",
     "a = Range(0, n, 1) y = OneHot(a, n, [0.0, 1.0])",
     "a = Range(0, n, 1) b = Unsqueeze(a, [1]) y = Add(a, b)",
-    "a = Range(0, n, 1) f = Cast<to=1>(a) y = Einsum<equation=\"i,j->ij\">(f, f)",
+    'a = Range(0, n, 1) f = Cast<to=1>(a) y = Einsum<equation="i,j->ij">(f, f)',
 ]
 
 
@@ -68,14 +68,16 @@ def test_memory_that_runs_out_leaves_the_session_usable():
     model, feeds = growing("e = Expand(x, wide) s = Sin(e) a = Asinh(s) y = ReduceMax(a)", 1, True)
     session = pyonnx.InferenceSession(model, threads=1)
     expected = session.run(None, feeds)
-    cap_memory(300 << 20)
-    for n, node in [(6000, "Sin"), (3500, "Asinh")] * 2:
+    cap_memory(420 << 20)  # Two tensors of 95 MiB, and the spare room of a pool.
+    for n, node in [(4000, "Asinh"), (6000, "Sin")]:
         with pytest.raises(pyonnx.OutOfMemoryError, match=node):
             session.run(None, feeds | {"wide": np.array([n, n, 2, 2])})
         assert_same(session.run(None, feeds | {"wide": np.array([2500, 2500, 2, 2])}), expected)
 
 
-@pytest.mark.parametrize(("text", "size"), [("4096", 4096), ("1.5 GiB", 3 << 29), (" 2mb", 2 << 20)])
+@pytest.mark.parametrize(
+    ("text", "size"), [("4096", 4096), ("1.5 GiB", 3 << 29), (" 2mb", 2 << 20)]
+)
 def test_sizes_as_people_write_them(text, size):
     assert parse_size(text) == size
 

@@ -174,8 +174,8 @@ cdef Status by_panels(Call* call, const Plan* plan, int threads) noexcept nogil:
         width //= 2
     deal(call, &tasks, ceil_div(plan.width, width), threads)
     for _ticket in prange(tasks.count, num_threads=threads, schedule="dynamic"):
-        failures += not run_panel(plan, claim(&tasks, threadid()) * width, width, v, v_stride, depth,
-                                  owned + threadid() * own)
+        failures += not run_panel(plan, claim(&tasks, threadid()) * width, width, v, v_stride,
+                                  depth, owned + threadid() * own)
     return DECLINED if failures else DONE
 
 

@@ -27,7 +27,9 @@ def run_graph(graph, feeds, threads=1, disable=()):
     program = compile_graph(graph, Target(disable))
     profiler = Profiler()
     profiler.pool.threads = threads
-    return profiler.run(program, list(map(fenced, feeds)), range(len(program.outputs))), profiler.steps
+    return profiler.run(
+        program, list(map(fenced, feeds)), range(len(program.outputs))
+    ), profiler.steps
 
 
 def run_node(

@@ -76,7 +76,9 @@ def test_tasks_for_64_threads(name):
 
 @pytest.mark.parametrize("name", LAYERS | BY_ROWS)
 def test_the_same_bits_on_any_number_of_threads(name):
-    run = layer(*LAYERS[name][:4] if name in LAYERS else (BY_ROWS[name], (1, 2, 500, 300), (), "fp32"))
+    run = layer(
+        *LAYERS[name][:4] if name in LAYERS else (BY_ROWS[name], (1, 2, 500, 300), (), "fp32")
+    )
     expected, _ = run(1)
     for threads in (2, 3, 16):
         assert_same(run(threads)[0], expected, 0, 0)

@@ -20,7 +20,7 @@ _CELLS = {  # The number of gates, and the usual activations.
     "LSTM": (4, ["sigmoid", "tanh", "tanh"]),
 }
 _DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
-_PLAIN_GROUP_QUERY: dict[str, tuple[object, ...]] = {
+_PLAIN_GROUP_QUERY: dict[str, list[object]] = {
     "causal": [1],
     "k_quant_type": ["NONE"],
     "qk_output": [0],
