@@ -31,7 +31,7 @@ from pyonnx.kernels._window cimport Axis, count_stops, count_taps
 cdef enum:
     LONGEST_PIECE = 7
     BLOCK_FLOATS = 40960  # Of a block's transformed inputs and products.
-    SLICE_FLOATS = 32768  # Of the transformed weights that a panel's task holds at once.
+    SLICE_ROWS = 1728  # Of the transformed weights, over all points, that a task holds at once.
     SKEW = 16  # Keeps the points of one tile out of each other's cache sets.
 
 cdef struct Plan:
@@ -88,7 +88,7 @@ cdef inline int64_t first_stop(const Axis* axis, int outputs, int64_t tile) noex
 
 cdef double nanoseconds(const Plan* plan) noexcept nogil:
     cdef double vectors = <double>plan.points / plan.tiles.lanes
-    cdef double transforms = plan.n_tiles * (plan.k + plan.width) + 0.8 * plan.k * plan.width
+    cdef double transforms = plan.n_tiles * (plan.k + plan.width) + 0.7 * plan.k * plan.width
     return vectors * (0.16 * max(plan.n_tiles, 4) * (plan.k + 4) * plan.width + 1.6 * transforms)
 
 
@@ -160,7 +160,7 @@ cdef bint run_block(const Plan* plan, Range block, const float* u, int64_t u_str
 cdef Status by_panels(Call* call, const Plan* plan, int threads) noexcept nogil:
     cdef const Tiles* tiles = plan.tiles
     cdef int64_t task, _ticket, failures = 0, v_stride = plan.n_tiles * plan.k + SKEW
-    cdef int64_t depth = min(round_up(SLICE_FLOATS // (plan.points * tiles.panel), 16), plan.k)
+    cdef int64_t depth = min(round_up(SLICE_ROWS // plan.points, 16), plan.k)
     cdef int64_t width = tiles.panel
     cdef int64_t own = plan.points * ((depth + plan.n_tiles) * tiles.panel + 2 * SKEW)
     cdef float* v = <float*>scratch(call, plan.points * v_stride * sizeof(float))
