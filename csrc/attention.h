@@ -25,9 +25,7 @@ INLINE vec dot_rows(const float *x, const float *matrix, int64_t row, int64_t ro
         UNROLL for (int r = 0; r < LANES; r++)
             sums[r] = muladd(part, load_up_to(starts[r] + k, depth - k), sums[r]);
     }
-    transpose(sums);
-    UNROLL for (int r = 1; r < LANES; r++) sums[0] += sums[r];
-    return sums[0];
+    return lane_sums(sums);
 }
 
 static void score_keys(float *scores, int64_t score_row, const float *queries, int64_t n_queries,

@@ -23,7 +23,30 @@ INLINE void copy_elements(char *y, int64_t y_row, int64_t y_column, const char *
     }
 }
 
-/* The transpose of fewer rows than a vector has lanes, such as an image's three planes. */
+/* Of each four lanes the first three, side by side. */
+#if LANES == 16
+#define THREES 0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, 0, 0, 0, 0
+#elif LANES == 8
+#define THREES 0, 1, 2, 4, 5, 6, 0, 0
+#else
+#define THREES 0, 1, 2, 0
+#endif
+
+/* As `interleave`, for the three planes of an image. */
+static void interleave_three(float *y, const float *x, int64_t x_row, int64_t length) {
+    for (int64_t i = 0; i < length; i += LANES) {
+        const vec red = load(x + i), green = load(x + x_row + i), blue = load(x + 2 * x_row + i);
+        const vec even[] = {zip_low(red, blue), zip_high(red, blue)};
+        const vec odd[] = {zip_low(green, green), zip_high(green, green)};
+        UNROLL for (int k = 0; k < 4; k++) {
+            const vec fours = (k % 2 ? zip_high : zip_low)(even[k / 2], odd[k / 2]);
+            const int64_t pixel = i + k * LANES / 4;
+            store_up_to(y + 3 * pixel, SHUFFLE(fours, fours, THREES), 3 * (length - pixel));
+        }
+    }
+}
+
+/* The transpose of fewer rows than a vector has lanes. `length` is whole vectors. */
 static void interleave(float *y, const float *x, int64_t x_row, int64_t length, int64_t planes) {
     for (int64_t i = 0; i < length; i += LANES) {
         vec square[LANES];
@@ -46,8 +69,11 @@ static void transpose_block(float *y, int64_t y_row, const float *x, int64_t x_r
             transpose(square);
             UNROLL for (int k = 0; k < LANES; k++) store(y + (i + k) * y_row + j, square[k]);
         }
-    if (columns - whole_columns > 1 && y_row == columns && columns < LANES)
-        interleave(y, x, x_row, whole_rows, columns), whole_columns = columns;
+    if (columns > 1 && y_row == columns && columns < LANES) {
+        columns == 3 ? interleave_three(y, x, x_row, whole_rows)
+                     : interleave(y, x, x_row, whole_rows, columns);
+        whole_columns = columns;
+    }
     copy_elements((char *)(y + whole_columns), y_row, 1, (const char *)(x + whole_columns * x_row),
                   1, x_row, whole_rows, columns - whole_columns, 4);
     copy_elements((char *)(y + whole_rows * y_row), y_row, 1, (const char *)(x + whole_rows), 1,

@@ -53,6 +53,8 @@ static void depthwise(const Depthwise *given) {
     if (dilation == 1 && stride == 1 && width == 3) depthwise_lines(d, 3, 1, 1);
     else if (dilation == 1 && stride == 2 && width == 3) depthwise_lines(d, 3, 2, 1);
     else if (dilation == 1 && stride == 1 && width == 5) depthwise_lines(d, 5, 1, 1);
+    else if (dilation == 1 && stride == 2 && width == 5) depthwise_lines(d, 5, 2, 1);
+    else if (dilation == 1 && stride == 1 && width == 7) depthwise_lines(d, 7, 1, 1);
     else if (stride == 1) depthwise_lines(d, width, 1, dilation);
     else depthwise_lines(d, width, stride, dilation);
 }

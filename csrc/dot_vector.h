@@ -20,8 +20,6 @@ INLINE ivec even_signed(ivec v) { return odd_signed((ivec)((uvec)v << 8)); }
 INLINE ivec even_unsigned(ivec v) { return v & 0x00FF00FF; }
 INLINE ivec odd_unsigned(ivec v) { return even_unsigned(v >> 8); }
 
-/* Adding this to a float below 2^22 rounds it to even, and leaves the integer in the low bits. */
-#define ROUNDER 0x1.8p23f
 INLINE ivec nearest_integers(vec x) { return (ivec)((uvec)(x + ROUNDER) - (uvec)splat(ROUNDER)); }
 
 /* For each instruction set:

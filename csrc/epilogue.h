@@ -1,7 +1,6 @@
 /* What the products, the windows and Winograd's output share. */
 #pragma once
-#include "tiles.h"
-#include "vector.h"
+#include "loops.h"
 
 /* A tile's sums fill most of the registers; the rest hold a row of B and one element of A. */
 #define TILE_ROWS 6
@@ -14,7 +13,9 @@ INLINE int64_t whole_vectors(int64_t n) { return (n + LANES - 1) / LANES * LANES
 /* On up to MOST_SUMS vectors, which stay in registers unless there is a function to call. */
 INLINE void activate(vec *sums, const int count, const Activation *activation) {
     if (!activation) return;
-    if (activation->function) {
+    if (activation->function == hard_swish_loop) { /* The call would cost more than it does. */
+        UNROLL for (int i = 0; i < count; i++) sums[i] = hard_swish_vector(sums[i], sums[i], 0, 0);
+    } else if (activation->function) {
         vec spilled[MOST_SUMS];
         const void *operands[] = {spilled};
         UNROLL for (int i = 0; i < count; i++) spilled[i] = sums[i];

@@ -22,9 +22,6 @@ INLINE vec each_lane(float (*function)(float), vec x) {
 
 INLINE vec with_sign_of(vec y, vec x) { return (vec)((ivec)y | ((ivec)x & INT32_MIN)); }
 
-/* Adding this rounds to an integer, and leaves that in the low bits. */
-#define ROUNDER 0x1.8p23f
-
 /* exp(x) = result * 2^n, where n is in the low bits of `rounded`. */
 INLINE vec exp_fraction(vec x, vec *rounded) {
     *rounded = muladd(x, splat(1.44269502f), splat(ROUNDER));

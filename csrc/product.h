@@ -1,23 +1,10 @@
 /* The matrix product: a tile of sums in registers, A read in place, B streamed from a panel. */
 #pragma once
 #include "encodings.h"
-
-/* A long k goes in passes, so that a pass's rows of A and its piece of a panel stay in cache. */
-#define PASS_DEPTH 768
+#include "thin_product.h"
 
 /* Narrow weights are decoded a pass of a panel at a time, into this many floats on the stack. */
 #define DECODED_FLOATS (PANEL >= 64 ? 512 * PANEL : PASS_DEPTH * PANEL)
-
-/* The part of a product that one call of a tile function covers. */
-typedef struct {
-    int64_t first_tap, end_tap, start, depth; /* Of each of these taps, `depth` from `start`. */
-    bool first, last;                         /* Among the passes over k. */
-    int64_t column, columns;
-    const float *b;
-    int64_t b_row, b_panel; /* In floats, whatever B's storage. */
-    const char *upcoming; /* The next piece of B, fetched a `fetch_step` at a time meanwhile. */
-    int64_t fetch_step;
-} Pass;
 
 enum { FETCHES_PER_4_ROWS = PANEL >= 64 ? 4 : 2 };
 
@@ -78,8 +65,7 @@ INLINE void multiply_tiles(const Product *p, Pass *pass, int64_t row, int64_t co
     for (; count > 0; count--, row += rows) {
         int64_t offsets[TILE_ROWS];
         UNROLL for (int i = 0; i < rows; i++) {
-            offsets[i] =
-                pass->column + (p->c_offsets ? p->c_offsets[row + i] : (row + i) * p->c_row);
+            offsets[i] = offset_in_c(p, pass, row + i);
             UNROLL for (int j = 0; j < vectors * LANES; j += 16)
                 __builtin_prefetch(soon_read + offsets[i] + j);
         }
@@ -88,9 +74,7 @@ INLINE void multiply_tiles(const Product *p, Pass *pass, int64_t row, int64_t co
         const float *b = pass->b;
         for (int64_t tap = pass->first_tap; tap < pass->end_tap; tap++) {
             const float *a[TILE_ROWS];
-            UNROLL for (int i = 0; i < rows; i++)
-                a[i] = pass->start + (p->a_rows ? p->a_rows[tap * p->m + row + i] + p->a_offset
-                                                : p->a + (row + i) * p->a_row);
+            UNROLL for (int i = 0; i < rows; i++) a[i] = row_of_a(p, pass, tap, row + i);
             int64_t k = 0;
             for (; k + 4 <= depth; k += 4) {
                 UNROLL for (int u = 0; u < 4; u++, b += b_row) {
@@ -114,7 +98,7 @@ INLINE void multiply_tiles(const Product *p, Pass *pass, int64_t row, int64_t co
 INLINE void multiply_row_by_blocks(const Product *p, const Pass *pass, const int bits) {
     enum { VECTORS = 4 };
     const int per_word = 32 / bits, length = p->encoding.block;
-    const int64_t offset = pass->column + (p->c_offsets ? p->c_offsets[0] : 0);
+    const int64_t offset = offset_in_c(p, pass, 0);
     const float *a = p->a + pass->start, *b = pass->b;
     vec sums[VECTORS];
     start_sums(sums, p, pass, VECTORS);
@@ -212,6 +196,10 @@ static void multiply_pass(const Product *p, Pass *pass, float *decoded) {
         if (decoded && !flat) {
             decode_rows(decoded, pass->b, width, covered, encoding);
             pass->b = decoded;
+        }
+        if (is_thin(pass)) {
+            multiply_thin(p, pass);
+            continue;
         }
 
         TileFunction *const(*sized)[9] = tile_functions[flat ? encoding.storage : STORED_FLOAT32];

@@ -138,6 +138,9 @@ INLINE vec accumulate(vec sum, vec a, vec b) {
 INLINE vec maximum(vec a, vec b) { return choose(a != a, a, larger(a, b)); }
 INLINE vec minimum(vec a, vec b) { return choose(a != a, a, smaller(a, b)); }
 
+/* Adding this to a float below 2^22 rounds it to even, and leaves the integer in the low bits. */
+#define ROUNDER 0x1.8p23f
+
 INLINE vec clamp(vec x, float low, float high) {
     return smaller(splat(high), larger(splat(low), x));
 }
@@ -215,3 +218,12 @@ INLINE float fold_lanes(vec (*combine)(vec, vec), vec v) {
 
 INLINE vec plus(vec a, vec b) { return a + b; }
 INLINE float lane_sum(vec v) { return fold_lanes(plus, v); }
+
+/* Lane i of the result is the sum of the lanes of vector i. */
+INLINE vec lane_sums(vec sums[LANES]) {
+    UNROLL for (int half = LANES / 2; half > 0; half /= 2) {
+        UNROLL for (int i = 0; i < half; i++)
+            sums[i] = zip_low(sums[i], sums[i + half]) + zip_high(sums[i], sums[i + half]);
+    }
+    return sums[0];
+}

@@ -40,6 +40,7 @@ from pyonnx.kernels._window cimport Axis, Geometry, Window, bind, channels_last,
 cdef enum:
     SLAB_FLOATS = 6144
     EXPANDED_SLAB_FLOATS = 24576  # Larger, because the cells that two bands share are made twice.
+    NARROWEST_BAND = 21
     WIDEST_BAND = 252
     EXPANSION_BIAS = 5  # Its position among the inputs.
 
@@ -109,10 +110,36 @@ cdef inline int64_t cells_under(const Axis* axis, int64_t stops) noexcept nogil:
     return (stops - 1) * axis.stride + extent(axis)
 
 
+cdef inline int64_t cells_made(const Axis* axis, int64_t bands) noexcept nogil:
+    return axis.size + (bands - 1) * max(extent(axis) - axis.stride, 0)
+
+
+cdef int64_t cut_bands(Job* job, int64_t bands_across) noexcept nogil:
+    """Make the bands as tall as a slab allows, and give the cells that they hold in all."""
+    cdef int64_t panel = job.tiles.panel, lines
+    cdef int64_t budget = SLAB_FLOATS if job.expansion == NULL else EXPANDED_SLAB_FLOATS
+    cdef int64_t tiles = ceil_div(ceil_div(job.across.stops, SLAB_OVERRUN), bands_across)
+    job.slab_line = cells_under(&job.across, tiles * SLAB_OVERRUN) * panel
+    lines = (budget * max(panel // 32, 1) // job.slab_line - extent(&job.down)) // job.down.stride
+    job.bands_down = ceil_div(job.down.stops, max(lines + 1, extent(&job.down)))
+    job.bands_across = bands_across
+    return cells_made(&job.down, job.bands_down) * cells_made(&job.across, bands_across)
+
+
+cdef void choose_bands(Job* job) noexcept nogil:
+    """Wide ones, unless narrower and taller ones save the pointwise convolution work."""
+    cdef int64_t best = ceil_div(job.across.stops, WIDEST_BAND), least = cut_bands(job, best)
+    cdef int64_t across, cells
+    if job.expansion != NULL:
+        for across in range(best + 1, min(best + 8, job.across.stops // NARROWEST_BAND + 1)):
+            cells = cut_bands(job, across)
+            if cells < 0.97 * least:
+                best, least = across, cells
+        cut_bands(job, best)
+
+
 cdef bint run_bands(Call* call, Job* job) noexcept nogil:
-    cdef int64_t panel = job.tiles.panel, _ticket, lines, width, bands, own
-    cdef int64_t budget = (SLAB_FLOATS
-                           if job.expansion == NULL else EXPANDED_SLAB_FLOATS) * max(panel // 32, 1)
+    cdef int64_t panel = job.tiles.panel, _ticket, bands, own
     cdef double nanoseconds = call.flops * 0.15 / job.tiles.lanes
     cdef int threads = threads_for(call, nanoseconds)
     cdef Tasks tasks
@@ -120,12 +147,7 @@ cdef bint run_bands(Call* call, Job* job) noexcept nogil:
     job.down, job.across = job.geometry.axes[1], job.geometry.axes[2]
     if job.across.stops == 1 and job.across.kernel == 1:
         job.down, job.across = job.across, job.down
-    job.bands_across = ceil_div(job.across.stops, WIDEST_BAND)
-    width = ceil_div(ceil_div(job.across.stops, SLAB_OVERRUN), job.bands_across) * SLAB_OVERRUN
-    job.slab_line = cells_under(&job.across, width) * panel
-    lines = max((budget // job.slab_line - extent(&job.down)) // job.down.stride + 1,
-                extent(&job.down))
-    job.bands_down = ceil_div(job.down.stops, lines)
+    choose_bands(job)
     if job.bands_down > 1 and job.geometry.images * job.bands_across == 1:
         job.bands_down = min(round_up(job.bands_down, threads), job.down.stops)
     bands = job.geometry.images * job.bands_down * job.bands_across

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.corpus import PROJECT
-from pyonnx import Error
 from pyonnx.engine import Engine
 from tests.kernels import support
 from tests.support import node_model, run
@@ -67,7 +66,7 @@ def pytest_configure():
     def recording_run_node(op, *inputs, constants=(), threads=1, **options):
         attrs = {k: v for k, v in options.items() if k not in ("disable", "precision")}
         domain, _, op_type = op.rpartition(".")
-        with contextlib.suppress(Error, TypeError, ValueError):  # Not all have an ONNX spelling.
+        with contextlib.suppress(Exception):  # Not all have an ONNX spelling.
             if threads == 1:
                 run(*node_model(op_type, *inputs, constant=constants, domain=domain, **attrs))
         return run_node(op, *inputs, constants=constants, threads=threads, **options)

@@ -24,7 +24,10 @@ def windows(draw):
 
 
 channels = st.sampled_from(  # Groups, then inputs and outputs in each.
-    [(1, 1, 1), (1, 3, 19), (1, 17, 5), (1, 16, 70), (2, 3, 9), (3, 1, 2), (5, 1, 1), (70, 1, 1)]
+    [
+        *((1, 1, 1), (1, 3, 19), (1, 17, 5), (1, 16, 70), (1, 24, 1), (1, 40, 3)),
+        *((2, 3, 9), (3, 1, 2), (5, 1, 1), (70, 1, 1)),
+    ]
 )
 activations = st.sampled_from([None, Activation("relu6"), Activation("hard_swish")])
 layouts = st.sampled_from(LAYOUTS)
@@ -55,7 +58,7 @@ def test_conv_transpose(window, counts, batch, layout, activation, adds):
 
 
 @pytest.mark.parametrize("shape", [(1, 20, 90, 100), (1, 33, 1000), (9, 40, 7, 7), (1, 8, 300, 1)])
-@pytest.mark.parametrize("size, stride", [(3, 1), (3, 2), (5, 1), (7, 2)])
+@pytest.mark.parametrize("size, stride", [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1), (7, 2)])
 def test_depthwise_in_several_bands(shape, size, stride):
     kernel = [size if n > 1 else 1 for n in shape[2:]]
     attrs = {"group": shape[1], "strides": (stride,) * len(kernel), "auto_pad": "SAME_UPPER"}
@@ -110,7 +113,7 @@ def test_pools(window, depth, batch, layout, ceil_mode, count_padding):
 
 
 @pytest.mark.parametrize(
-    "shape", [(0, 4, 5, 5), (1, 1, 1, 1), (2, 7, 9, 10), (1, 16, 70, 90), (1, 5, 900)]
+    "shape", [(0, 4, 5, 5), (1, 1, 1, 1), (2, 7, 9, 10), (1, 16, 70, 90), (2, 3, 12, 333), (1, 5, 900)]
 )
 @pytest.mark.parametrize("wide, stride", [(3, 1), (83, 2)])
 def test_an_expansion_written_straight_into_the_slab(shape, wide, stride):

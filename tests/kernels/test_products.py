@@ -45,6 +45,15 @@ def test_epilogue(constants, name, residual):
     check_kernel("pyonnx.MatMul", *inputs, constants=constants, activation=activation, atol=1e-4)
 
 
+@packing
+@pytest.mark.parametrize("m", [1, 16, 37, 3000])
+@pytest.mark.parametrize("k, n", [(16, 1), (37, 1), (100, 2), (200, 4), (900, 3), (131, 65)])
+def test_panels_of_few_columns(constants, m, k, n):
+    inputs = sample(m, k) / 9, sample(k, n), sample(n), sample(m, n)
+    activation = Activation("sigmoid")
+    check_kernel("pyonnx.MatMul", *inputs, constants=constants, activation=activation)
+
+
 @settings(max_examples=40)
 @given(
     st.booleans(), st.booleans(), st.booleans(), st.sampled_from([None, (), (9,), (4, 1), (4, 9)])
