@@ -1,5 +1,8 @@
 """The errors that pyonnx raises. Each is also the built-in that a caller would expect."""
 
+# What code that was written for valid nodes raises on an invalid one.
+MISFITS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
 
 class Error(Exception):
     """The base of every error that pyonnx raises."""

@@ -11,11 +11,11 @@ from pyonnx.ops import OPERATORS
 from pyonnx.ops.registry import NEWEST_OPSETS
 
 OLDEST_OPSET = 7
+ANY = object, False
 FITTING_TYPES = {
-    "INT": (int, float),
-    "FLOAT": (float,),
-    "STRING": (str,),
-    **dict.fromkeys(("INTS", "FLOATS", "STRINGS"), (tuple,)),
+    name + "S" * is_list: [(kind, is_list) for kind in kinds]
+    for name, kinds in {"INT": (int, float), "FLOAT": (float,), "STRING": (str,)}.items()
+    for is_list in (False, True)
 }
 NOT_IN_THE_REGISTRY = {
     "Constant": "the reader turns it into a weight",
@@ -47,6 +47,10 @@ DEFINITIONS = definitions()
 def misfits(form, schema):
     if form.max_inputs is not None and form.max_inputs < schema.max_input:
         yield f"takes {form.max_inputs} of {schema.max_input} inputs"
+    try:
+        form.check_outputs(schema.max_output)
+    except ValueError as error:
+        yield str(error)
     for index, formal in enumerate(schema.inputs[: form.max_inputs]):
         is_optional = formal.option == OpSchema.FormalParameterOption.Optional
         if is_optional and index < form.min_inputs and form.requires_input(index):
@@ -58,7 +62,7 @@ def misfits(form, schema):
                 yield f"lacks {name}"
         elif not is_required and name not in form.defaults:
             yield f"requires {name}"
-        elif form.attribute_type(name) not in (object, *FITTING_TYPES.get(attribute.type.name, ())):
+        elif form.attribute_type(name) not in [ANY, *FITTING_TYPES.get(attribute.type.name, ())]:
             yield f"has the wrong type for {name}"
         elif attribute.default_value.type and not is_default(form.defaults[name], attribute):
             yield f"has the default {form.defaults[name]!r} for {name}"

@@ -4,6 +4,7 @@ from pyonnx.kernels._step import Step
 
 class Elementwise(Step):
     keeps_shape: bool
+    takes_numbers: bool
     def __init__(
         self, n_inputs: int, program: Sequence[tuple[str, int, Sequence[int], float, float]]
     ) -> None: ...

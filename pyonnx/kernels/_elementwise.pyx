@@ -83,6 +83,7 @@ cdef class Elementwise(Step):
 
     cdef Instruction program[MOST_INSTRUCTIONS]
     cdef public bint keeps_shape  # The other inputs may not enlarge the first.
+    cdef public bint takes_numbers  # They must have one element each.
     cdef int length, n_inputs, n_registers
     cdef int64_t read_inputs  # A bit for each. The others only take part in broadcasting.
 
@@ -121,6 +122,9 @@ cdef class Elementwise(Step):
                 return DECLINED
         if y.dtype == 0 or not fits_memory(y):
             return DECLINED
+        for i in range(1, call.n_inputs if self.takes_numbers else 0):
+            if call.inputs[i] != NULL and count(call.inputs[i]) != 1:
+                return DECLINED
         if self.keeps_shape and not same_shape(y, call.inputs[0]):
             return DECLINED
         if y.dtype == FLOAT32:

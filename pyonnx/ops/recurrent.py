@@ -280,7 +280,9 @@ def recurrent_types(
 
 def _declare_output_sequence(layer: Operator[..., Any]) -> None:
     @layer.before(7)
-    def _(*inputs: Value | None, output_sequence: int = 0, n_outputs: int, **attrs: Any) -> Any:
+    def _(
+        *inputs: Value | None, output_sequence: int = 0, n_outputs: int, **attrs: Any
+    ) -> tuple[Value, ...]:
         """The attribute only said whether the first output could be omitted."""
         return build(layer.name, *inputs, n_outputs=n_outputs, **attrs)
 

@@ -41,11 +41,10 @@ NEWEST_OPSETS = {"": 29, ML: 5, PREVIEW: 1, TRAINING: 1, MICROSOFT: 1}
 
 _VARIADIC = 0x04  # Flags of a code object, which is much quicker to read than `inspect`.
 _ANY_KEYWORD = 0x08
-_ATTRIBUTE_TYPES: dict[str, type] = {
-    "int": int,
-    "float": float,
-    "str": str,
-    **dict.fromkeys(("tuple", "Sequence", "Ints", "Floats"), tuple),
+_ATTRIBUTE_TYPES: dict[str, tuple[type, bool]] = {"Ints": (int, True), "Floats": (float, True)} | {
+    spelling.format(kind.__name__): (kind, spelling != "{}")
+    for kind in (int, float, str)
+    for spelling in ("{}", "tuple[{}, ...]", "Sequence[{}]")
 }
 
 
@@ -75,10 +74,18 @@ class Form:
         name = code.co_varnames[index if index < code.co_argcount else variadic]
         return self.function.__annotations__.get(name) in ("Array", "Value", "list[Array]")
 
-    def attribute_type(self, name: str) -> type:
-        """What the annotation of this attribute asks for: int, float, str, tuple or any object."""
+    def attribute_type(self, name: str) -> tuple[type, bool]:
+        """What its annotation asks for (int, float, str or any object), and whether in a list."""
         annotation = str(self.function.__annotations__.get(name))
-        return _ATTRIBUTE_TYPES.get(annotation.removesuffix(" | None").partition("[")[0], object)
+        return _ATTRIBUTE_TYPES.get(annotation.removesuffix(" | None"), (object, False))
+
+    def check_outputs(self, count: int) -> None:
+        """Refuse more outputs than the annotation of the result has."""
+        if count > 1:
+            result = str(self.function.__annotations__.get("return"))
+            most = result.count(",") + 1 if "tuple" in result else 1
+            if count > most and "..." not in result:
+                raise ValueError(f"it has {count} outputs, but gives at most {most}")
 
     def keywords(self, attrs: Mapping[str, Any], n_outputs: int) -> dict[str, Any]:
         """Those of a node's attributes that the function takes."""

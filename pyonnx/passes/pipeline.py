@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pyonnx.errors import InputError
+from pyonnx.errors import MISFITS, Error, InputError, ModelError
 from pyonnx.ir import Graph, Model
 from pyonnx.passes import chains, fusions, quantized, rows, simplifications
 from pyonnx.passes.precision import lifting
@@ -15,6 +16,8 @@ from pyonnx.passes.report import Report
 from pyonnx.passes.rewriter import RuleSet
 
 LEVELS = ("none", "basic", "all")
+PASS_FAILED = "a pass failed on the model"
+_REMEDY = 'look for an invalid node with onnx.checker, or load it with optimize="none"'
 
 
 @dataclass(frozen=True)
@@ -101,4 +104,15 @@ def run_pipeline(
     options = Options(frozenset(disable), portable, report)
     for stage in PIPELINE:
         if LEVELS.index(stage.level) <= LEVELS.index(level) and stage.portable in (None, portable):
-            stage.run(model.graph, options)
+            with _blaming_the_model():
+                stage.run(model.graph, options)
+
+
+@contextlib.contextmanager
+def _blaming_the_model() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except MISFITS as error:
+        raise ModelError(f"{PASS_FAILED} ({error!r}); {_REMEDY}") from error

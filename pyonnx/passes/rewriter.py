@@ -19,6 +19,7 @@ import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
+from pyonnx.errors import MISFITS
 from pyonnx.ir import Graph, Node, Unknown, Value
 from pyonnx.ops.registry import Form
 from pyonnx.passes.patterns import Match, Pattern, Variable, origin
@@ -60,6 +61,8 @@ class Rule:
             raise Refusal(
                 "a rank or a value that it depends on is unknown until run time"
             ) from None
+        except MISFITS as error:  # Left as it is, the node is named when it runs.
+            raise Refusal(f"a node is invalid: {error}") from None
 
 
 def fusion(spelling: Callable[..., Pattern]) -> Callable[[Callable[..., Replacement]], Rule]:

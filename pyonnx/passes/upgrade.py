@@ -10,10 +10,10 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from pyonnx.errors import ModelError, UnsupportedError
+from pyonnx.errors import MISFITS, ModelError, UnsupportedError
 from pyonnx.ir import Graph, Model, Node, Value
 from pyonnx.ops.custom import CUSTOM, CustomCall, CustomOperator
-from pyonnx.ops.registry import NEWEST_OPSETS, OPERATORS, Form
+from pyonnx.ops.registry import FUSED, NEWEST_OPSETS, OPERATORS, Form
 
 NEWEST_IR_VERSION = 14
 _OBSOLETE_ATTRIBUTES = {"consumed_inputs"}  # A hint about memory, with no bearing on results.
@@ -25,7 +25,8 @@ def upgrade(model: Model, keep: Collection[str] = ()) -> None:
     Composite operators of the domains in `keep` are left whole, so the model can't be run.
     """
     graphs = list(model.graph.walk())
-    used = {(node.op, node.opset) for graph in graphs for node in graph.nodes}
+    nodes = (node for graph in graphs for node in graph.nodes)
+    used = {(node.op, node.opset) for node in nodes if not _is_bound(node)}
     _refuse_unsupported(used)
     _warn_if_newer(model, used)
     for graph in reversed(graphs):  # Subgraphs first, as an expansion may move or copy them.
@@ -48,12 +49,16 @@ def bind_custom_operators(graph: Graph, operators: Mapping[str, CustomOperator[.
                 node.op, node.opset = CUSTOM, None
 
 
+def _is_bound(node: Node) -> bool:
+    return node.op == CUSTOM and isinstance(node.attrs.get("call"), CustomCall)
+
+
 def _refuse_unsupported(used: Iterable[tuple[str, int | None]]) -> None:
     missing = []
     for op, opset in used:
         domain, _, op_type = op.rpartition(".")
         origin = _spell_opset(domain, opset)
-        if op not in OPERATORS:
+        if op not in OPERATORS or domain == FUSED:  # Ours trust the passes that make them.
             missing.append(f"{op_type} ({origin})")
         elif opset is not None and opset < OPERATORS[op].since:
             missing.append(f"{op_type} ({origin}; supported from opset {OPERATORS[op].since})")
@@ -90,9 +95,11 @@ def _upgrade_graph(graph: Graph, keep: Collection[str]) -> None:
         if operator.composite and node.domain in keep:
             continue
         expansion = operator.expansion(node.opset)
+        form = expansion or operator.form
         with _blaming(node):
-            _fit_inputs(node, expansion or operator.form)
-            _fit_attributes(node, expansion or operator.form)
+            _fit_inputs(node, form)
+            _fit_attributes(node, form)
+            form.check_outputs(len(node.outputs))
             if expansion is not None:
                 _expand(node, expansion)
                 expanded = True
@@ -107,7 +114,7 @@ def _blaming(node: Node) -> Iterator[None]:
         yield
     except NotImplementedError as error:
         raise UnsupportedError(f"{node.describe()} is not supported: {error}") from error
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except MISFITS as error:
         raise ModelError(f"{node.describe()} is invalid: {error}") from error
 
 
@@ -146,20 +153,32 @@ def _fit_attributes(node: Node, form: Form) -> None:
                 )
             del attrs[name]
     for name, attr in attrs.items():
-        kind = form.attribute_type(name)
-        if not isinstance(attr, kind) and not (kind is float and isinstance(attr, int)):
-            expected = "list" if kind is tuple else kind.__name__
-            raise ValueError(f"its attribute {name!r} must be of type {expected}, not {attr!r:.40}")
+        if attr is not None:
+            _check_type(name, attr, *form.attribute_type(name))
     for name, default in form.defaults.items():  # Added last: the order of subgraphs matters.
         attrs.setdefault(name, default)
     if missing := form.attributes.difference(attrs):
         raise ValueError(f"its attribute {min(missing)!r} is required")
 
 
+def _check_type(name: str, attr: Any, kind: type, is_list: bool) -> None:
+    allowed = (float, int) if kind is float else kind
+    if is_list:  # All the items of an attribute have one type.
+        fits = isinstance(attr, tuple) and (not attr or isinstance(attr[0], allowed))
+    else:
+        fits = isinstance(attr, allowed)
+    if not fits:
+        expected = "list of " * is_list + kind.__name__
+        raise ValueError(f"its attribute {name!r} must be of type {expected}, not {attr!r:.40}")
+
+
 def _expand(node: Node, expansion: Form) -> None:
     inputs = node.inputs  # Replacing the node's outputs takes these from it.
     results = expansion.apply(inputs, node.attrs, len(node.outputs))
-    _name_new_nodes(node, results)
+    for made in _new_nodes(node, results):
+        made.name = node.name or node.output.name  # Errors and profiles speak of the file's node.
+        if expansion.takes_any_attribute:  # It has passed them on unseen.
+            _fit_attributes(made, OPERATORS[made.op].form)
     for index, (old, new) in enumerate(zip(node.outputs, results)):
         if new is not None:
             if new not in inputs:
@@ -169,14 +188,12 @@ def _expand(node: Node, expansion: Form) -> None:
             raise ValueError(f"its output {index} is read, but the operator doesn't give it here")
 
 
-def _name_new_nodes(old: Node, results: Iterable[Value | None]) -> None:
-    """Errors and profiles should speak of the node that the file has."""
-    name = old.name or old.output.name
+def _new_nodes(old: Node, results: Iterable[Value | None]) -> Iterator[Node]:
     seen: set[Value | None] = {None, *old.inputs}
     pending = list(results)
     while pending:
         value = pending.pop()
         if value not in seen and value is not None and value.producer is not None:
             seen.update(value.producer.outputs)
-            value.producer.name = name
             pending += value.producer.inputs
+            yield value.producer

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pyonnx.errors import CancelledError, Error, NodeError
+from pyonnx.errors import MISFITS, CancelledError, Error, NodeError
 from pyonnx.ir import TensorType
 from pyonnx.kernels._allocation import LimitedNumPy, allocation_limit
 from pyonnx.kernels._frame import Frame
@@ -63,7 +63,7 @@ class Executor:
             subject = f"{instruction.label}, on inputs {_describe(inputs)},"
             inputs = outputs = []  # The exception would keep them, while memory is short.
             raise out_of_memory(subject) from error.with_traceback(None)
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        except MISFITS as error:
             raise NodeError(
                 f"{instruction.label} failed on inputs {_describe(inputs)}: {error}"
             ) from error

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyonnx.errors import Error
+from pyonnx.errors import MISFITS, Error
 from pyonnx.ir import Array, Node
 from pyonnx.ops import OPERATORS
 
 # How a form or a shape rule says that its inputs can't work.
-MISFITS = (Error, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, MemoryError)
+FAILURES = (Error, MemoryError, *MISFITS)
 
 
 def evaluate(node: Node, inputs: Sequence[Array | None]) -> list[Array] | None:
@@ -22,7 +22,7 @@ def evaluate(node: Node, inputs: Sequence[Array | None]) -> list[Array] | None:
     try:
         with np.errstate(all="ignore"):
             results = operator.form.apply(inputs, node.attrs, len(node.outputs))
-    except MISFITS:
+    except FAILURES:
         return None
     if any(result is None or isinstance(result, list | dict) for result in results):
         return None

@@ -14,7 +14,7 @@ from pyonnx.ir.types import MAX_RANK
 from pyonnx.ops import OPERATORS
 from pyonnx.ops.registry import Form
 from pyonnx.shapes.contents import with_contents
-from pyonnx.shapes.evaluation import MISFITS
+from pyonnx.shapes.evaluation import FAILURES
 
 # A Loop's rule visits its body several times, so the cost is exponential in the nesting.
 _MAX_DEPTH = 6
@@ -34,7 +34,7 @@ def infer_node(node: Node, *, strict: bool = False, depth: int = 0) -> None:
         for kind in types:  # A chain of Gathers would double the rank at every node.
             if isinstance(kind, TensorType) and len(kind.shape or ()) > MAX_RANK:
                 raise ValueError(f"its output would have more than {MAX_RANK} axes")
-    except MISFITS as error:
+    except FAILURES as error:
         if strict:
             shapes = ", ".join(str(value.type) for value in node.inputs if value is not None)
             raise ModelError(f"{node.describe()} can't run on {shapes}: {error}") from error

@@ -12,7 +12,7 @@ with atheris.instrument_imports(include=["pyonnx.formats", "pyonnx.ir", "pyonnx.
     import pyonnx
 
 from tests.fuzz.findings import Findings
-from tests.fuzz.graphs import PATIENCE, confine
+from tests.fuzz.graphs import PATIENCE, confine, raise_if_unforeseen
 from tests.fuzz.seeds import WORKSPACE, load_seeds
 
 _LONGEST_FILE = 2048
@@ -29,9 +29,10 @@ def _work(seconds):
 
     def load(contents):
         try:
-            pyonnx.InferenceSession(contents, threads=1)
-        except pyonnx.Error:
-            pass
+            try:
+                pyonnx.InferenceSession(contents, threads=1)
+            except pyonnx.Error as error:
+                raise_if_unforeseen(error)
         except Exception as error:
             findings.add_exception(error, contents)
 

@@ -19,6 +19,7 @@ import pyonnx
 from pyonnx import kernels
 from pyonnx.kernels._allocation import set_allocation_limit
 from pyonnx.ops import OPERATORS
+from pyonnx.passes.pipeline import PASS_FAILED
 from pyonnx.runtime import algorithm_names
 from tests.fences import fenced, fenced_buffers
 from tests.fuzz.findings import Findings
@@ -27,6 +28,7 @@ from tests.fuzz.seeds import load_seeds
 from tests.isolated import cap_memory
 
 PATIENCE = 20  # Seconds for one case.
+_STATED_LIMIT = "at most 8 axes"  # Of steps that have packed their weights.
 
 
 class Case(NamedTuple):
@@ -55,7 +57,14 @@ def outcome(case, **options):
     try:
         return pyonnx.InferenceSession(case.model, **options).run(None, feeds)
     except pyonnx.Error as error:
+        raise_if_unforeseen(error)
         return error
+
+
+def raise_if_unforeseen(error):
+    """The optimizer's last resort names no node, so what reaches it is a finding."""
+    if PASS_FAILED in str(error):
+        raise error.__cause__
 
 
 def disagreement(case):
@@ -69,7 +78,7 @@ def disagreement(case):
         accepted = isinstance(actual, list) and case.options["optimize"] == "none"
         return f"accepted: {expected}" if accepted else None
     if isinstance(actual, pyonnx.Error):
-        return f"refused: {actual}"
+        return None if _STATED_LIMIT in str(actual) else f"refused: {actual}"
     is_exact = case.options["precision"] == "fp32" and all(map(_is_pure, _operators(case)))
     for got, wanted in zip(actual, expected):
         if isinstance(wanted, np.ndarray) and is_exact:

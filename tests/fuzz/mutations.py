@@ -12,7 +12,7 @@ INTEGERS += [2**31, -(2**31), 2**32, 2**32 + 1, 2**40, 2**62, 2**63 - 1, -(2**63
 REALS = [0.0, -1.0, 0.5, 2.0, 1e-30, 1e9, 3e38, -3e38, np.inf, -np.inf, np.nan]
 SIZES = [0, 0, 1, 1, 2, 3, 5, 16, 17, 33, 64, 130]
 DTYPES = ["float32", "float16", "float64", "int8", "uint8", "int32", "int64", "uint64", "bool"]
-_MOST_ELEMENTS = 1 << 18
+_MOST_ELEMENTS = 1 << 16
 
 
 class Mutant:
@@ -60,8 +60,8 @@ class Mutant:
             value = helper.get_attribute_value(present[name])
             node.attribute.remove(present[name])
         else:
-            examples = {int: 1, float: 1.0, tuple: [1, 1]}
-            value = examples.get(operator.form.attribute_type(name))
+            kind, is_list = operator.form.attribute_type(name)
+            value = None if kind is object else [kind(1)] * 2 if is_list else kind(1)
         if value is not None and self.rng.random() < 0.95:
             value = self._changed(value)
             kind = onnx.AttributeProto.INTS if isinstance(value, list) and not value else None

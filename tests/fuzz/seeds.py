@@ -14,6 +14,7 @@ import numpy as np
 
 from benchmarks.corpus import PROJECT
 from pyonnx.engine import Engine
+from pyonnx.ops.registry import FUSED
 from tests.kernels import support
 from tests.support import node_model, run
 
@@ -67,7 +68,7 @@ def pytest_configure():
         attrs = {k: v for k, v in options.items() if k not in ("disable", "precision")}
         domain, _, op_type = op.rpartition(".")
         with contextlib.suppress(Exception):  # Not all have an ONNX spelling.
-            if threads == 1:
+            if threads == 1 and domain != FUSED:
                 run(*node_model(op_type, *inputs, constant=constants, domain=domain, **attrs))
         return run_node(op, *inputs, constants=constants, threads=threads, **options)
 

@@ -113,7 +113,8 @@ def test_pools(window, depth, batch, layout, ceil_mode, count_padding):
 
 
 @pytest.mark.parametrize(
-    "shape", [(0, 4, 5, 5), (1, 1, 1, 1), (2, 7, 9, 10), (1, 16, 70, 90), (2, 3, 12, 333), (1, 5, 900)]
+    "shape",
+    [(0, 4, 5, 5), (1, 1, 1, 1), (2, 7, 9, 10), (1, 16, 70, 90), (2, 3, 12, 333), (1, 5, 900)],
 )
 @pytest.mark.parametrize("wide, stride", [(3, 1), (83, 2)])
 def test_an_expansion_written_straight_into_the_slab(shape, wide, stride):

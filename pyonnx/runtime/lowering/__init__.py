@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 
+from pyonnx.errors import MISFITS
 from pyonnx.ir import Node
 from pyonnx.runtime.lowering.registry import ALGORITHMS, LOWERINGS, Native, Target, switch_name
 
@@ -17,7 +18,7 @@ def lower(node: Node, target: Target) -> Native | None:
         try:
             if switch_name(function) not in target.disabled and (native := function(node, target)):
                 return native
-        except (TypeError, ValueError, OverflowError):
+        except MISFITS:
             continue  # An invalid attribute, which the NumPy form will name if the node runs.
     return None
 

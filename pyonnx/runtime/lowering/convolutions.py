@@ -129,7 +129,7 @@ def _phases(kernel: int, stride: int, dilation: int) -> list[tuple[int, range]]:
 
 @lowering("MaxPool", "AveragePool")
 def pool(node: Node, target: Target) -> Native | None:
-    if len(node.outputs) > 1:
+    if len(node.outputs) > 1 or node.attrs.get("storage_order", 0) not in (0, 1):
         return None
     window = window_of(node, node.attrs["kernel_shape"])
     return Native(Pooling(window, node.op == "AveragePool", node.attrs.get("count_include_pad", 0)))

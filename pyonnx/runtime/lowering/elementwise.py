@@ -29,6 +29,7 @@ def elementwise(node: Node, target: Target) -> Native:
     detail = "+".join(link.op for link in links) if len(links) > 1 else ""
     step = Elementwise(len(node.inputs), _program(links, node.inputs))
     step.keeps_shape = node.op in ("PRelu", "Clip")
+    step.takes_numbers = node.op == "Clip"
     return Native(step, detail=detail)
 
 

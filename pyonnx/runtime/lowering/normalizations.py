@@ -9,11 +9,13 @@ from pyonnx.kernels._reduce import KINDS, Reduce
 from pyonnx.kernels._softmax import Softmax
 from pyonnx.runtime.lowering.registry import Native, Target, lowering
 
+_FLOAT_CODES = (1, 10, 11, 16)
+
 
 @lowering("LayerNormalization", "RMSNormalization", "pyonnx.AddLayerNormalization")
 def layer_norm(node: Node, target: Target) -> Native | None:
     adds, centred = node.domain == "pyonnx", node.op != "RMSNormalization"
-    if len(node.outputs) > 1 + adds:
+    if len(node.outputs) > 1 + adds or node.attrs.get("stash_type", 1) not in _FLOAT_CODES:
         return None
     return Native(LayerNorm(node.attrs.get("axis", -1), node.attrs["epsilon"], centred, adds))
 

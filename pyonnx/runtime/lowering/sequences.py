@@ -115,4 +115,5 @@ def _is_usual(node: Node) -> bool:
         and node.attrs["layout"] in (0, 1)
         and not node.attrs.get("input_forget")
         and node.input(7) is None
+        and len(node.outputs) <= (3 if node.op == "LSTM" else 2)
     )

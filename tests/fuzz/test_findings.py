@@ -1,0 +1,76 @@
+"""One case of each kind of fault that the fuzzers have found."""
+
+import numpy as np
+import pytest
+
+import pyonnx
+from pyonnx.passes import pipeline
+from tests.support import assert_same, node_model, parse_model, run, sample
+
+IMAGE, KERNEL, MATRIX = sample(1, 2, 5, 5), sample(3, 2, 3, 3), sample(4, 4)
+STEPS, CELL = sample(3, 1, 4), sample(1, 4, 4)
+VENDOR = {"domain": "com.microsoft"}
+
+
+def invalid(message, *arguments, **options):
+    return pytest.param(message, arguments, options, id=f"{arguments[0]}: {message}")
+
+
+INVALID_NODES = [
+    invalid("2 outputs", "Relu", MATRIX, n_outputs=2),
+    invalid("2 outputs", "Conv", IMAGE, KERNEL, constant=[1], n_outputs=2),
+    invalid("3 outputs", "TopK", MATRIX, np.array([1]), n_outputs=3),
+    invalid("3 outputs", "RNN", STEPS, CELL, CELL, constant=[1, 2], hidden_size=4, n_outputs=3),
+    invalid("list of int", "ReduceMean", MATRIX, opset=13, axes=[1.0]),
+    invalid("list of str", "RNN", STEPS, CELL, CELL, constant=[1, 2], activations=[1]),
+    invalid("list of str", "RNN", STEPS, CELL, CELL, opset=6, activations=[1]),
+    invalid("list of int", "FusedConv", IMAGE, KERNEL, constant=[1], pads=1, **VENDOR),
+    invalid("unknown attribute", "FusedGemm", MATRIX, MATRIX, activation="Relu", gain=1, **VENDOR),
+    invalid("storage_order", "MaxPool", IMAGE, kernel_shape=[2, 2], storage_order=2),
+    invalid("1000", "LayerNormalization", MATRIX, MATRIX[0], stash_type=1000),
+]
+
+
+@pytest.mark.parametrize("optimize", ["none", "all"])
+@pytest.mark.parametrize(("message", "arguments", "options"), INVALID_NODES)
+def test_an_invalid_node_is_refused(message, arguments, options, optimize):
+    with pytest.raises(pyonnx.Error, match=message):
+        run(*node_model(*arguments, **options), optimize=optimize)
+
+
+def test_a_bound_of_clip_is_one_number():
+    with pytest.raises(pyonnx.Error, match="one element"):
+        run(*node_model("Clip", MATRIX, MATRIX[0]), optimize="none")
+
+
+@pytest.mark.parametrize("op_type", ["Elementwise", "Custom", "Conv"])
+def test_a_file_has_no_use_of_our_own_operators(op_type):
+    with pytest.raises(pyonnx.UnsupportedError, match=op_type):
+        run(*node_model(op_type, IMAGE, KERNEL, domain="pyonnx"))
+
+
+def test_a_fusion_leaves_an_invalid_node_to_name_itself():
+    model = parse_model(
+        """g (float[1, 2, 5, 5] x) => (y) <float w = {1}, float s = {2}> {
+            [odd] t = Conv(x, w)
+            y = Mul(t, s)
+        }"""
+    )
+    with pytest.raises(pyonnx.Error, match="odd"):
+        run(model, {"x": IMAGE})
+
+
+def test_a_failing_pass_gives_a_remedy_that_works(monkeypatch):
+    monkeypatch.setattr(pipeline.simplifications, "simplify", lambda *_: [][0])
+    model, feeds = node_model("Neg", MATRIX)
+    with pytest.raises(pyonnx.ModelError, match='optimize="none"'):
+        run(model, feeds)
+    assert_same(run(model, feeds, optimize="none"), [-MATRIX])
+
+
+def test_packed_weights_take_eight_axes_and_numpy_takes_more():
+    x = sample(*[1] * 7, 2, 4)
+    model, feeds = node_model("MatMul", x, MATRIX, constant=[1])
+    with pytest.raises(pyonnx.InputError, match="at most 8 axes"):
+        run(model, feeds)
+    assert_same(run(model, feeds, disable=["matmul_kernel"]), [x @ MATRIX])
