@@ -18,12 +18,14 @@ from pyonnx.kernels._step cimport (
     DONE,
     NO_MEMORY,
     Call,
+    Private,
     Status,
     Step,
     allocate_ordered,
     allocate_scratch,
     optional_input,
-    scratch,
+    own_part,
+    private_scratch,
     threads_for,
 )
 from pyonnx.kernels._streaming cimport stream_keys, suits_streaming
@@ -150,18 +152,17 @@ cdef Status attend_by_blocks(Call* call, const Job* job) noexcept nogil:
     ))
     cdef Layout layout = Layout(ceil_div(job.queries, rows), job.depth * round_up(job.keys, lanes),
                                 job.keys * round_up(job.width, lanes))
-    cdef float* owned
+    cdef Private owned
     cdef Tasks tasks
     if job.queries <= 12 and job.width % lanes == 0 and value_strides[1] == 1 and value_strides[0]:
         layout.values_size = 0
     own = layout.keys_size + layout.values_size + min(rows, job.queries) * job.score_row
-    own = round_up(own, 16)
-    owned = <float*>scratch(call, threads * own * sizeof(float))
-    if owned == NULL:
+    owned = private_scratch(call, threads, own * sizeof(float))
+    if owned.start == NULL:
         return NO_MEMORY
     deal(call, &tasks, job.heads * layout.blocks, threads)
     for thread in prange(tasks.threads, num_threads=tasks.threads, schedule="static"):
-        run_blocks(job, &layout, &tasks, thread, owned + thread * own)
+        run_blocks(job, &layout, &tasks, thread, <float*>own_part(owned, thread))
     return DONE
 
 

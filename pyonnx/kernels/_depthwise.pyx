@@ -17,10 +17,12 @@ from pyonnx.kernels._step cimport (
     DONE,
     NO_MEMORY,
     Call,
+    Private,
     Status,
     all_float32,
     optional_input,
-    scratch,
+    own_part,
+    private_scratch,
     threads_for,
 )
 from pyonnx.kernels._tensor cimport Tensor, ceil_div, count, is_dense, round_up
@@ -139,11 +141,11 @@ cdef void choose_bands(Job* job) noexcept nogil:
 
 
 cdef bint run_bands(Call* call, Job* job) noexcept nogil:
-    cdef int64_t panel = job.tiles.panel, _ticket, bands, own
+    cdef int64_t panel = job.tiles.panel, _ticket, bands
     cdef double nanoseconds = call.flops * 0.15 / job.tiles.lanes
     cdef int threads = threads_for(call, nanoseconds)
     cdef Tasks tasks
-    cdef float* owned
+    cdef Private owned
     job.down, job.across = job.geometry.axes[1], job.geometry.axes[2]
     if job.across.stops == 1 and job.across.kernel == 1:
         job.down, job.across = job.across, job.down
@@ -155,13 +157,12 @@ cdef bint run_bands(Call* call, Job* job) noexcept nogil:
                             ceil_div(job.channels, panel))
     job.slab_size = cells_under(&job.down, ceil_div(job.down.stops, job.bands_down)) * job.slab_line
     job.table_size = job.slab_size // panel if job.expansion != NULL else 0
-    own = round_up(job.slab_size + 4 * job.table_size, 16)
-    owned = <float*>scratch(call, threads * own * sizeof(float))
-    if owned == NULL:
+    owned = private_scratch(call, threads, (job.slab_size + 4 * job.table_size) * sizeof(float))
+    if owned.start == NULL:
         return False
     deal(call, &tasks, bands * job.channel_parts, threads)
     for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
-        run_band(job, claim(&tasks, threadid()), owned + threadid() * own)
+        run_band(job, claim(&tasks, threadid()), <float*>own_part(owned, threadid()))
     return True
 
 

@@ -35,11 +35,14 @@ from pyonnx.kernels._step cimport (
     DONE,
     NO_MEMORY,
     Call,
+    Private,
     Status,
     all_float32,
     allocate,
     optional_input,
-    scratch,
+    own_part,
+    private_scratch,
+    take,
 )
 from pyonnx.kernels._tensor cimport (
     FLOAT32,
@@ -229,9 +232,9 @@ cdef bint multiply(Call* call, Job* job) noexcept nogil:
     """Compute the output, which has its memory. False if there is none for scratch."""
     cdef const DotMatrix* b = &job.matrix
     cdef int64_t products = span(&job.a, 0, job.a.rank - 2), m = job.a.dims[job.a.rank - 2]
-    cdef int64_t thread, own
+    cdef int64_t thread
     cdef Workspace unplaced
-    cdef char* owned
+    cdef Private owned
     cdef Tasks tasks
     call.flops = 2.0 * count(call.outputs) * b.k
     if count(call.outputs) == 0:
@@ -239,16 +242,15 @@ cdef bint multiply(Call* call, Job* job) noexcept nogil:
     job.first.c, job.first.m = call.outputs.data, m
     # A float32 product of this depth would take about as long.
     job.blocking = block_products(call, products, m, b.n, b.k // (3 if b.vnni else 2))
-    own = lay_out(job, NULL, &unplaced)
-    owned = <char*>scratch(call, job.blocking.threads * own)
-    if owned == NULL:
+    owned = private_scratch(call, job.blocking.threads, lay_out(job, NULL, &unplaced))
+    if owned.start == NULL:
         return False
     deal(call, &tasks, products * count_tasks(job.blocking), job.blocking.threads)
     if tasks.threads == 1:
-        multiply_tasks(call.tiles, job, &tasks, 0, owned)
+        multiply_tasks(call.tiles, job, &tasks, 0, owned.start)
         return True
     for thread in prange(tasks.threads, num_threads=tasks.threads, schedule="static"):
-        multiply_tasks(call.tiles, job, &tasks, thread, owned + thread * own)
+        multiply_tasks(call.tiles, job, &tasks, thread, <char*>own_part(owned, thread))
     return True
 
 
@@ -265,12 +267,6 @@ cdef int64_t lay_out(const Job* job, char* memory, Workspace* space) noexcept no
         space.sums = <int32_t*>take(memory, &size, vector)
         space.zero_points = <int32_t*>take(memory, &size, vector)
     return size
-
-
-cdef inline char* take(char* memory, int64_t* used, int64_t size) noexcept nogil:
-    cdef char* start = <char*>(<size_t>memory + used[0])
-    used[0] += round_up(size, 64)
-    return start
 
 
 cdef void multiply_tasks(const Tiles* tiles, const Job* job, Tasks* tasks, int thread,

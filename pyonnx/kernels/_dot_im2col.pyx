@@ -1,6 +1,6 @@
 """Convolution as a narrow product: a block of windows is encoded, then multiplied by panels."""
 
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
@@ -17,7 +17,7 @@ from pyonnx.kernels._blocking cimport (
     tasks_for,
 )
 from pyonnx.kernels._dots cimport DotCodes, DotMatrix, DotProduct, DotRow, dot_row_bytes, dots_of
-from pyonnx.kernels._step cimport Call, scratch, threads_for
+from pyonnx.kernels._step cimport Call, Private, own_part, private_scratch, take, threads_for
 from pyonnx.kernels._tensor cimport FLOAT32, ceil_div, item_size, round_up
 from pyonnx.kernels._tiles cimport Tiles, shifted
 from pyonnx.kernels._window cimport count_stops, count_taps, tabulate
@@ -36,21 +36,28 @@ cdef struct Workspace:  # One thread's. Successive tasks often share their block
 
 
 cdef bint convolve_dots(Call* call, const DotConvolution* c) noexcept nogil:
-    cdef int64_t m = count_stops(&c.geometry), taps = count_taps(&c.geometry), _ticket
+    cdef int64_t m = count_stops(&c.geometry), taps = count_taps(&c.geometry), thread
     cdef Blocking blocking = choose_blocks(call, c, m, taps)
-    cdef Workspace** own = <Workspace**>scratch(call, blocking.threads * sizeof(void*))
-    cdef int thread
+    cdef Workspace unplaced
+    cdef Private owned = private_scratch(call, blocking.threads,
+                                         lay_out(c, blocking, NULL, &unplaced))
     cdef Tasks tasks
-    if own == NULL:
+    if owned.start == NULL:
         return False
-    for thread in range(blocking.threads):
-        own[thread] = new_workspace(call, c, ceil_div(m, blocking.down), taps)
-        if own[thread] == NULL:
-            return False
     deal(call, &tasks, count_tasks(blocking), blocking.threads)
-    for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
-        convolve_block(call.tiles, c, blocking, claim(&tasks, threadid()), own[threadid()])
+    for thread in prange(tasks.threads, num_threads=tasks.threads, schedule="static"):
+        convolve_blocks(call.tiles, c, blocking, &tasks, thread, own_part(owned, thread))
     return True
+
+
+cdef void convolve_blocks(const Tiles* tiles, const DotConvolution* c, Blocking blocking,
+                          Tasks* tasks, int thread, void* memory) noexcept nogil:
+    cdef int64_t task = claim(tasks, thread)
+    cdef Workspace own
+    lay_out(c, blocking, memory, &own)
+    while task >= 0:
+        convolve_block(tiles, c, blocking, task, &own)
+        task = claim(tasks, thread)
 
 
 cdef Blocking choose_blocks(const Call* call, const DotConvolution* c, int64_t m,
@@ -67,21 +74,18 @@ cdef Blocking choose_blocks(const Call* call, const DotConvolution* c, int64_t m
     return blocking
 
 
-cdef Workspace* new_workspace(Call* call, const DotConvolution* c, int64_t height,
-                              int64_t taps) noexcept nogil:
-    cdef int64_t k = 0 if c.depthwise != NULL else c.matrices.k
-    cdef int64_t encoded = height * dot_row_bytes(k), window = round_up(k, 2) * sizeof(float)
-    cdef int64_t tables = height * (sizeof(DotRow) + (1 + taps) * sizeof(int64_t))
-    cdef char* memory = <char*>scratch(call, encoded + window + tables + sizeof(Workspace))
-    cdef Workspace* own
-    if memory == NULL:
-        return NULL
-    own = <Workspace*>(memory + encoded + window + tables)
-    own.first_stop, own.encoded, own.window = -1, memory, <float*>(memory + encoded)
-    own.rows = <DotRow*>(memory + encoded + window)
-    own.offsets = <int64_t*>(own.rows + height)
-    own.cells = <const float**>(own.offsets + height)
-    return own
+cdef int64_t lay_out(const DotConvolution* c, Blocking blocking, void* memory,
+                     Workspace* own) noexcept nogil:
+    """Place an empty workspace in `memory`, and give its size."""
+    cdef int64_t k = 0 if c.depthwise != NULL else c.matrices.k, size = 0
+    cdef int64_t height = ceil_div(count_stops(&c.geometry), blocking.down)
+    own.first_stop = -1
+    own.encoded = take(memory, &size, height * dot_row_bytes(k))
+    own.window = <float*>take(memory, &size, round_up(k, 2) * sizeof(float))
+    own.rows = <DotRow*>take(memory, &size, height * sizeof(DotRow))
+    own.offsets = <int64_t*>take(memory, &size, height * sizeof(int64_t))
+    own.cells = <const float**>take(memory, &size, height * count_taps(&c.geometry) * sizeof(void*))
+    return size
 
 
 cdef void convolve_block(const Tiles* tiles, const DotConvolution* c, Blocking blocking,

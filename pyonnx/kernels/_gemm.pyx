@@ -17,7 +17,17 @@ from pyonnx.kernels._blocking cimport (
 from pyonnx.kernels._fused cimport Fused
 from pyonnx.kernels._packing cimport Packed, pack
 from pyonnx.kernels._rows cimport as_matrix, make_rows_contiguous, matrix_of
-from pyonnx.kernels._step cimport DECLINED, DONE, NO_MEMORY, Call, Status, all_float32, scratch
+from pyonnx.kernels._step cimport (
+    DECLINED,
+    DONE,
+    NO_MEMORY,
+    Call,
+    Private,
+    Status,
+    all_float32,
+    own_part,
+    private_scratch,
+)
 from pyonnx.kernels._tensor cimport (
     Tensor,
     ceil_div,
@@ -182,18 +192,18 @@ cdef bint multiply_batch(Call* call, Batch* batch) noexcept nogil:
     cdef Blocking blocking = block_products(call, products, first.m, first.n, first.depth)
     cdef int64_t panels = ceil_div(first.n, call.tiles.panel)
     cdef int64_t strips = ceil_div(first.n * first.depth + 1, PACKED_FLOATS)
-    cdef float* owned
+    cdef Private owned
     cdef Tasks tasks
     blocking.across = min(round_up(strips, blocking.across * blocking.slices), panels)
     blocking.slices = 1
     batch.blocking = blocking
     own = ceil_div(panels, blocking.across) * call.tiles.panel * first.depth
-    owned = <float*>scratch(call, blocking.threads * own * sizeof(float))
-    if owned == NULL:
+    owned = private_scratch(call, blocking.threads, own * sizeof(float))
+    if owned.start == NULL:
         return False
     deal(call, &tasks, products * count_tasks(blocking), blocking.threads)
     for thread in prange(tasks.threads, num_threads=tasks.threads, schedule="static"):
-        multiply_tasks(call.tiles, batch, &tasks, thread, owned + thread * own)
+        multiply_tasks(call.tiles, batch, &tasks, thread, <float*>own_part(owned, thread))
     return True
 
 

@@ -14,7 +14,7 @@ from pyonnx.kernels._blocking cimport (
     deal,
     rows_of,
 )
-from pyonnx.kernels._step cimport Call, scratch
+from pyonnx.kernels._step cimport Call, Private, own_part, private_scratch
 from pyonnx.kernels._tensor cimport ceil_div, round_up
 from pyonnx.kernels._tiles cimport (
     WINDOW_WEIGHTED,
@@ -31,7 +31,7 @@ from pyonnx.kernels._window cimport count_stops, count_taps, tabulate
 cdef bint convolve(Call* call, const Convolution* parts, int64_t n_parts) noexcept nogil:
     """Run convolutions that read one input, and differ only in their geometry and weights."""
     cdef int64_t i, task, _ticket, table_size, m = 0, taps = 0
-    cdef int64_t* tables
+    cdef Private tables
     cdef Blocking blocking
     cdef Tasks tasks
     for i in range(n_parts):
@@ -41,15 +41,16 @@ cdef bint convolve(Call* call, const Convolution* parts, int64_t n_parts) noexce
     blocking = block_products(call, 1, m, n_parts * parts.groups * parts.n, taps * parts.depth)
     if parts.depthwise:
         blocking = Blocking(blocking.threads, 1, min(m, count_tasks(blocking)), 1)
-    table_size = round_up((taps + 1) * ceil_div(m, blocking.down), 8)
-    tables = <int64_t*>scratch(call, blocking.threads * table_size * sizeof(int64_t))
-    if tables == NULL:
+    table_size = (taps + 1) * ceil_div(m, blocking.down) * sizeof(int64_t)
+    tables = private_scratch(call, blocking.threads, table_size)
+    if tables.start == NULL:
         return False
     deal(call, &tasks, count_tasks(blocking), blocking.threads)
     for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
         task = claim(&tasks, threadid())
         for i in range(n_parts):
-            convolve_block(call.tiles, parts + i, blocking, task, tables + threadid() * table_size)
+            convolve_block(call.tiles, parts + i, blocking, task,
+                           <int64_t*>own_part(tables, threadid()))
     return True
 
 

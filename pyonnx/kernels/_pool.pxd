@@ -4,6 +4,7 @@ from pyonnx.kernels._tensor cimport Buffer, Origin, Tensor
 
 cdef enum:
     MAX_CHUNKS = 64
+    PRIVATE_BYTES = 1 << 22
 
 cdef struct Gap:
     char* start
@@ -30,6 +31,8 @@ cdef struct Arena:
     Buffer* unborrowed  # Dead buffers whose owners wait for the GIL.
     Room* rooms  # Only the calls of a generation have any.
     int n_rooms
+    void* privates  # `PRIVATE_BYTES` for each of `n_privates` threads.
+    int n_privates
 
 
 cdef class Pool:
@@ -45,4 +48,5 @@ cdef class Pool:
 
 cdef Buffer* acquire(Arena* arena, int64_t size, Origin origin) noexcept nogil
 cdef void release(Arena* arena, Buffer* buffer) noexcept nogil
+cdef char* private_memory(Arena* arena, int threads, int64_t size) noexcept nogil
 cdef object hand_over(Buffer* buffer)

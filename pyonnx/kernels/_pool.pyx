@@ -91,6 +91,26 @@ cdef void release(Arena* arena, Buffer* buffer) noexcept nogil:
         add_gap(arena, <char*>buffer, footprint(buffer.size))
 
 
+cdef char* private_memory(Arena* arena, int threads, int64_t size) noexcept nogil:
+    """Regions `PRIVATE_BYTES` apart that hold `size` each, the same ones every time, or NULL."""
+    cdef size_t total = <size_t>threads * PRIVATE_BYTES
+    if fencing or not 0 <= size <= min(PRIVATE_BYTES, largest_allocation()):
+        return NULL
+    if threads > arena.n_privates:
+        free_privates(arena)
+        arena.privates = malloc(total + HUGE_PAGE)
+        if arena.privates == NULL:
+            return NULL
+        arena.n_privates = threads
+        prefer_huge_pages(aligned(arena.privates, HUGE_PAGE), total)
+    return aligned(arena.privates, HUGE_PAGE)
+
+
+cdef void free_privates(Arena* arena) noexcept nogil:
+    free(arena.privates)
+    arena.privates, arena.n_privates = NULL, 0
+
+
 cdef void discard(Buffer* buffer) noexcept nogil:
     if buffer.fenced:
         free_fenced(buffer.data, buffer.size)
@@ -191,6 +211,7 @@ cdef class Pool:
     def __dealloc__(self):
         Pool.collect(self)
         free_empty_chunks(&self.arena)
+        free_privates(&self.arena)
         free(self.arena.gaps)
 
     @property
@@ -213,6 +234,7 @@ cdef class Pool:
         """Give back all the memory that is not in use."""
         self.collect()
         free_empty_chunks(&self.arena)
+        free_privates(&self.arena)
 
     cdef Buffer* borrow(self, object owner) except NULL:
         """A buffer that keeps `owner` alive."""

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from pyonnx.kernels._pool cimport Arena
-from pyonnx.kernels._tensor cimport FLOAT32, Buffer, Tensor
+from pyonnx.kernels._tensor cimport FLOAT32, Buffer, Tensor, round_up
 from pyonnx.kernels._tiles cimport Tiles
 
 cdef enum Status:
@@ -25,6 +25,10 @@ cdef struct Call:
     int64_t tasks  # The most that it shared between threads at once, if it dealt any.
     int storage[2]  # The dtypes in which to store the first float32 outputs, if not 0.
 
+cdef struct Private:  # Scratch memory for each thread.
+    char* start  # NULL if there is none to be had.
+    int64_t stride
+
 
 cdef class Step:
     cdef const Tiles* tiles
@@ -37,12 +41,24 @@ cdef bint allocate_ordered(Call* call, Tensor* t, const int* order) noexcept nog
 cdef bint allocate_like(Call* call, Tensor* t, const Tensor* like) noexcept nogil
 cdef bint allocate_scratch(Call* call, Tensor* t, const int* order) noexcept nogil
 cdef void* scratch(Call* call, int64_t size) noexcept nogil
+cdef Private private_scratch(Call* call, int threads, int64_t size) noexcept nogil
 cdef bint can_overwrite(const Call* call, int index) noexcept nogil
 cdef bint fits_memory(const Tensor* t) noexcept nogil
 
 
 cdef inline const Tensor* optional_input(const Call* call, int index) noexcept nogil:
     return call.inputs[index] if index < call.n_inputs else NULL
+
+
+cdef inline void* own_part(Private memory, int thread) noexcept nogil:
+    return memory.start + thread * memory.stride
+
+
+cdef inline char* take(void* memory, int64_t* used, int64_t size) noexcept nogil:
+    """The next part of `memory`, which is NULL while the parts are only being added up."""
+    cdef char* start = <char*>(<size_t>memory + used[0])
+    used[0] += round_up(size, 64)
+    return start
 
 
 cdef inline bint all_float32(const Call* call) noexcept nogil:

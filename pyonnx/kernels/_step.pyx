@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t
 
 from pyonnx.kernels._allocation cimport largest_allocation
 from pyonnx.kernels._cpu cimport selected_tiles
-from pyonnx.kernels._pool cimport acquire
+from pyonnx.kernels._pool cimport PRIVATE_BYTES, acquire, private_memory
 from pyonnx.kernels._tensor cimport (
     MAX_RANK,
     POOLED,
@@ -96,6 +96,19 @@ cdef void* scratch(Call* call, int64_t size) noexcept nogil:
     buffer.next = call.scratch
     call.scratch = buffer
     return buffer.data
+
+
+cdef Private private_scratch(Call* call, int threads, int64_t size) noexcept nogil:
+    """`size` bytes for each thread, on a cache line, that last until the next such request.
+
+    A thread gets the same memory in every step. Writing to lines that another core has had takes
+    a round trip to that core for each, which is slower than main memory if it is on another die.
+    """
+    cdef char* start = private_memory(call.arena, call.threads, size) if threads > 1 else NULL
+    if start != NULL:
+        return Private(start, PRIVATE_BYTES)
+    size = round_up(size, 64)
+    return Private(<char*>scratch(call, threads * size), size)
 
 
 cdef bint can_overwrite(const Call* call, int index) noexcept nogil:

@@ -6,15 +6,29 @@ than reading their larger, transformed form from memory, and lets each call choo
 
 With many tiles, all weights are transformed first, and each task takes a block of tiles from input
 to output within the cache. With few, all tiles are transformed first, and each task takes panels of
-weights. A long kernel is cut into pieces, whose inputs lie side by side like more channels.
+weights. Where that first transform is a small part of the work, each thread does all of it, which
+is quicker than reading it from other cores. A long kernel is cut into pieces, whose inputs lie side
+by side like more channels.
 """
 
-from cython.parallel cimport prange, threadid
+from cython.parallel cimport prange
 from libc.stdint cimport int64_t
 
 from pyonnx.kernels._blocking cimport Range, Tasks, claim, deal, part_of, product_nanoseconds
 from pyonnx.kernels._im2col cimport Convolution
-from pyonnx.kernels._step cimport DECLINED, DONE, NO_MEMORY, Call, Status, scratch, threads_for
+from pyonnx.kernels._pool cimport PRIVATE_BYTES
+from pyonnx.kernels._step cimport (
+    DECLINED,
+    DONE,
+    NO_MEMORY,
+    Call,
+    Private,
+    Status,
+    own_part,
+    private_scratch,
+    scratch,
+    threads_for,
+)
 from pyonnx.kernels._tensor cimport ceil_div, round_up
 from pyonnx.kernels._tiles cimport (
     MOST_POINTS,
@@ -109,9 +123,17 @@ cdef Status winograd(Call* call, const Convolution* convolution) noexcept nogil:
     return by_panels(call, &plan, threads) if plan.few_tiles else by_blocks(call, &plan, threads)
 
 
+cdef bint each_transforms(const Plan* plan, int threads, int64_t rows,
+                          int64_t own) noexcept nogil:
+    """Whether each thread should make the first transform, of so many rows, beside `own` floats."""
+    cdef int64_t floats = plan.points * (rows * plan.k + SKEW)
+    return ((own + floats) * <int64_t>sizeof(float) <= PRIVATE_BYTES
+            and (threads - 1) * 1.6 * floats / plan.tiles.lanes <= 0.12 * nanoseconds(plan))
+
+
 cdef Status by_blocks(Call* call, const Plan* plan, int threads) noexcept nogil:
     cdef const Tiles* tiles = plan.tiles
-    cdef int64_t task, _ticket, failures = 0, panels = ceil_div(plan.width, tiles.panel)
+    cdef int64_t task, thread, failures = 0, panels = ceil_div(plan.width, tiles.panel)
     cdef int64_t u_stride = plan.k * plan.width + SKEW, slices = ceil_div(threads, panels)
     cdef int64_t height = max(BLOCK_FLOATS // (plan.points * (plan.k + plan.width)), 24)
     cdef int64_t blocks = round_up(ceil_div(plan.n_tiles, min(height, 48)), threads)
@@ -119,20 +141,37 @@ cdef Status by_blocks(Call* call, const Plan* plan, int threads) noexcept nogil:
     cdef int64_t own = plan.points * (
         (ceil_div(ceil_div(plan.n_tiles, unit), blocks) * unit) * (plan.k + plan.width) + 2 * SKEW
     )
-    cdef float* u = <float*>scratch(call, plan.points * u_stride * sizeof(float))
-    cdef float* owned = <float*>scratch(call, threads * own * sizeof(float))
+    cdef bint apart = each_transforms(plan, threads, plan.width, own)
+    cdef int64_t whole = plan.points * u_stride
+    cdef float* u = NULL if apart else <float*>scratch(call, whole * sizeof(float))
+    cdef Private owned = private_scratch(call, threads, (own + apart * whole) * sizeof(float))
     cdef Tasks tasks
-    if u == NULL or owned == NULL:
+    if owned.start == NULL or (u == NULL and not apart):
         return NO_MEMORY
-    for task in prange(panels * slices, num_threads=threads, schedule="static"):
-        transform_slice(plan, u, u_stride, task // slices * tiles.panel,
-                        part_of(plan.k, task % slices, slices, 1))
+    if not apart:
+        for task in prange(panels * slices, num_threads=threads, schedule="static"):
+            transform_slice(plan, u, u_stride, task // slices * tiles.panel,
+                            part_of(plan.k, task % slices, slices, 1))
     deal(call, &tasks, blocks, threads)
-    for _ticket in prange(tasks.count, num_threads=tasks.threads, schedule="dynamic"):
-        failures += not run_block(plan,
-                                  part_of(plan.n_tiles, claim(&tasks, threadid()), blocks, unit),
-                                  u, u_stride, owned + threadid() * own)
+    for thread in prange(tasks.threads, num_threads=tasks.threads, schedule="static"):
+        failures += run_blocks(plan, &tasks, thread, unit, u, u_stride,
+                               <float*>own_part(owned, thread))
     return DECLINED if failures else DONE
+
+
+cdef int64_t run_blocks(const Plan* plan, Tasks* tasks, int thread, int64_t unit, float* u,
+                        int64_t u_stride, float* own) noexcept nogil:
+    """How many blocks were not finite. Without `u`, the weights are transformed here."""
+    cdef int64_t task = claim(tasks, thread), failures = 0, panel
+    if u == NULL and task >= 0:
+        u, own = own, own + plan.points * u_stride
+        for panel in range(ceil_div(plan.width, plan.tiles.panel)):
+            transform_slice(plan, u, u_stride, panel * plan.tiles.panel, Range(0, plan.k))
+    while task >= 0:
+        failures += not run_block(plan, part_of(plan.n_tiles, task, tasks.count, unit), u, u_stride,
+                                  own)
+        task = claim(tasks, thread)
+    return failures
 
 
 cdef void transform_slice(const Plan* plan, float* u, int64_t u_stride, int64_t column,
@@ -159,24 +198,39 @@ cdef bint run_block(const Plan* plan, Range block, const float* u, int64_t u_str
 
 cdef Status by_panels(Call* call, const Plan* plan, int threads) noexcept nogil:
     cdef const Tiles* tiles = plan.tiles
-    cdef int64_t task, _ticket, failures = 0, v_stride = plan.n_tiles * plan.k + SKEW
+    cdef int64_t task, thread, failures = 0, v_stride = plan.n_tiles * plan.k + SKEW
     cdef int64_t depth = min(round_up(SLICE_ROWS // plan.points, 16), plan.k)
-    cdef int64_t width = tiles.panel
+    cdef int64_t width = tiles.panel, whole = plan.points * v_stride
     cdef int64_t own = plan.points * ((depth + plan.n_tiles) * tiles.panel + 2 * SKEW)
-    cdef float* v = <float*>scratch(call, plan.points * v_stride * sizeof(float))
-    cdef float* owned = <float*>scratch(call, threads * own * sizeof(float))
+    cdef bint apart = each_transforms(plan, threads, plan.n_tiles, own)
+    cdef float* v = NULL if apart else <float*>scratch(call, whole * sizeof(float))
+    cdef Private owned = private_scratch(call, threads, (own + apart * whole) * sizeof(float))
     cdef Tasks tasks
-    if v == NULL or owned == NULL:
+    if owned.start == NULL or (v == NULL and not apart):
         return NO_MEMORY
-    for task in prange(plan.n_tiles, num_threads=threads, schedule="static"):
-        transform_inputs(plan, Range(task, 1), v + task * plan.k, v_stride)
+    if not apart:
+        for task in prange(plan.n_tiles, num_threads=threads, schedule="static"):
+            transform_inputs(plan, Range(task, 1), v + task * plan.k, v_stride)
     while width % (2 * tiles.lanes) == 0 and ceil_div(plan.width, width) < threads:
         width //= 2
     deal(call, &tasks, ceil_div(plan.width, width), threads)
-    for _ticket in prange(tasks.count, num_threads=threads, schedule="dynamic"):
-        failures += not run_panel(plan, claim(&tasks, threadid()) * width, width, v, v_stride,
-                                  depth, owned + threadid() * own)
+    for thread in prange(tasks.threads, num_threads=tasks.threads, schedule="static"):
+        failures += run_panels(plan, &tasks, thread, width, depth, v, v_stride,
+                               <float*>own_part(owned, thread))
     return DECLINED if failures else DONE
+
+
+cdef int64_t run_panels(const Plan* plan, Tasks* tasks, int thread, int64_t width, int64_t depth,
+                        float* v, int64_t v_stride, float* own) noexcept nogil:
+    """How many panels were not finite. Without `v`, the inputs are transformed here."""
+    cdef int64_t task = claim(tasks, thread), failures = 0
+    if v == NULL and task >= 0:
+        v, own = own, own + plan.points * v_stride
+        transform_inputs(plan, Range(0, plan.n_tiles), v, v_stride)
+    while task >= 0:
+        failures += not run_panel(plan, task * width, width, v, v_stride, depth, own)
+        task = claim(tasks, thread)
+    return failures
 
 
 cdef bint run_panel(const Plan* plan, int64_t column, int64_t widest, const float* v,
