@@ -27,7 +27,7 @@ if TARGET.endswith(("aarch64", "arm64")):
     ISA_FLAGS["neon"] = ["-DNEON"]
 if TARGET.endswith(("x86_64", "amd64")):
     ISA_FLAGS["avx2"] = AVX2
-    ISA_FLAGS["avx512"] = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+    ISA_FLAGS["avx512"] = [*AVX2, "-mprfchw", *(f"-mavx512{x}" for x in ("f", "bw", "dq", "vl"))]
 if TARGET == "win-amd64":  # MinGW's gcc doesn't align the stack for wide vectors.
     FLAGS += ["-DMS_WIN64", "-Wa,-muse-unaligned-vector-move"]
 if os.environ.get("PYONNX_EMULATE_AVX512"):

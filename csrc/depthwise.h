@@ -32,6 +32,11 @@ INLINE void depthwise_lines(const Depthwise *d, const int64_t width, const int64
                 vec sums[PIXELS], bias = splat(0);
                 if (d->epilogue.bias) bias = load_up_to(d->epilogue.bias + c, channels - c);
                 UNROLL for (int i = 0; i < PIXELS; i++) sums[i] = bias;
+                const int64_t offset = line * d->y_stride[0] + pixel * d->y_stride[1] + c;
+                if (line + 1 < d->size[0]) {
+                    UNROLL for (int i = 0; i < PIXELS; i++)
+                        __builtin_prefetch(d->y + offset + d->y_stride[0] + i * d->y_stride[1], 1);
+                }
                 for (int64_t row = 0; row < height; row++, x += next_line)
                     for (int64_t tap = 0; tap < width; tap++, w += weights_row) {
                         vec weight = load(w);
@@ -39,7 +44,6 @@ INLINE void depthwise_lines(const Depthwise *d, const int64_t width, const int64
                             sums[i] = muladd(load(x + (i * stride + tap * dilation) * PANEL),
                                              weight, sums[i]);
                     }
-                int64_t offset = line * d->y_stride[0] + pixel * d->y_stride[1] + c;
                 if (pixel + PIXELS <= d->size[1] && c + LANES <= channels)
                     finish_pixels(sums, d, offset, PIXELS, LANES);
                 else

@@ -58,7 +58,7 @@ INLINE void multiply_tiles(const Product *p, Pass *pass, int64_t row, int64_t co
                            const int vectors, const Storage storage) {
     const int64_t depth = pass->depth, b_row = pass->b_row, b_panel = pass->b_panel;
     const int64_t last_lanes = pass->columns - (vectors - 1) * LANES, step = pass->fetch_step;
-    const float *soon_read = pass->first && p->epilogue.residual ? p->epilogue.residual : p->c;
+    const float *residual = pass->first && p->epilogue.residual != p->c ? p->epilogue.residual : 0;
     const char *upcoming = pass->upcoming;
     vec bias[8];
     start_sums(bias, p, pass, vectors);
@@ -66,8 +66,10 @@ INLINE void multiply_tiles(const Product *p, Pass *pass, int64_t row, int64_t co
         int64_t offsets[TILE_ROWS];
         UNROLL for (int i = 0; i < rows; i++) {
             offsets[i] = offset_in_c(p, pass, row + i);
-            UNROLL for (int j = 0; j < vectors * LANES; j += 16)
-                __builtin_prefetch(soon_read + offsets[i] + j);
+            UNROLL for (int j = 0; j < vectors * LANES; j += 16) {
+                __builtin_prefetch(p->c + offsets[i] + j, 1);
+                if (residual) __builtin_prefetch(residual + offsets[i] + j);
+            }
         }
         vec sums[MOST_SUMS];
         UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] = bias[i % vectors];
