@@ -10,7 +10,7 @@ from pyonnx.kernels._arrays cimport as_array, describe
 from pyonnx.kernels._copy cimport copy
 from pyonnx.kernels._cpu cimport selected_tiles
 from pyonnx.kernels._pool cimport Pool, hand_over, release
-from pyonnx.kernels._step cimport DECLINED, DONE, NO_MEMORY, Call, Status, Step, allocate
+from pyonnx.kernels._step cimport DECLINED, DONE, NO_MEMORY, Call, Status, Step, allocate, share
 from pyonnx.kernels._tensor cimport OPAQUE, SEPARATE, Buffer, Tensor, count, is_dense, item_size
 
 cdef enum:
@@ -126,6 +126,12 @@ cdef class Frame:
         for slot, value in zip(slots, values):
             value = describe(value, self.slots + slot)
             self.slots[slot].buffer = self.pool.borrow(value)
+
+    def adopt(self, tuple slots, Frame source not None, tuple source_slots):
+        """Share values with another frame of the same pool."""
+        cdef int slot, source_slot
+        for slot, source_slot in zip(slots, source_slots):
+            share(self.slots + slot, source.find(source_slot))
 
     def load(self, tuple slots):
         """These slots' values, with arrays as read-only views."""

@@ -47,6 +47,8 @@ class Executor:
         """Deal with the instruction at which `Frame.advance` stopped."""
         self.stop_if_cancelled()
         instruction = program.instructions[~index if index < 0 else index]
+        if instruction.bodies and instruction.op == "If" and self._branch(instruction, frame):
+            return
         inputs = load_inputs(instruction, frame)
         try:
             if index < 0:
@@ -72,6 +74,25 @@ class Executor:
     def stop_if_cancelled(self) -> None:
         if self.pool.cancelled:
             raise CancelledError("the run was cancelled")
+
+    def _branch(self, instruction: Instruction, frame: Frame) -> bool:
+        """Run a valid If without making arrays of its values, which a small model would notice."""
+        (condition,) = frame.load(instruction.inputs[:1])
+        if not isinstance(condition, np.ndarray) or condition.size != 1:
+            return False
+        program, captured = instruction.bodies["then_branch" if condition else "else_branch"]
+        sources = instruction.inputs[captured]
+        if (len(program.inputs), len(program.outputs)) != (len(sources), len(instruction.outputs)):
+            return False
+        inner = Frame(program.plan, self.pool)
+        try:
+            inner.adopt(program.inputs, frame, sources)
+            self.walk(program, inner)
+            frame.adopt(instruction.outputs, inner, program.outputs)
+        finally:
+            inner.close()
+        frame.release(instruction.releases)
+        return True
 
     def _apply_form(self, instruction: Instruction, inputs: list[Any]) -> list[Any]:
         attrs = instruction.attrs
