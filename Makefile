@@ -47,6 +47,7 @@ bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python -m benchmarks.precision
 	$(BENCH_VENV)/bin/python -m benchmarks.generation
 	$(BENCH_VENV)/bin/python -m benchmarks.kernels
+	$(BENCH_VENV)/bin/python -m benchmarks.rounding
 	$(BENCH_VENV)/bin/python -m benchmarks.startup
 	$(BENCH_VENV)/bin/python -m benchmarks.scaling
 	$(BENCH_VENV)/bin/python -m benchmarks.overheads
