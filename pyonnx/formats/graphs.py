@@ -197,6 +197,8 @@ class GraphReader:
         if domain:
             op = f"{domain}.{op}"
         elif op == "Constant":
+            if any(names[1:]):
+                raise ValueError(f"it has {len(names)} outputs, but gives only one")
             return [constant(constant_array(attrs), scope.prefix + names[0])] if names else []
         elif domain not in scope.opsets:
             raise ModelError("no opset of ai.onnx is imported; the file may be incomplete")

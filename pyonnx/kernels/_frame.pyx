@@ -184,7 +184,7 @@ cdef class Frame:
         cdef Buffer* buffer
         cdef Status status
         cdef int i
-        if instruction.step == NULL:
+        if instruction.step == NULL or instruction.n_inputs == 0:
             return DECLINED
         for i in range(instruction.n_inputs):
             call.inputs[i] = self.find(instruction.inputs[i])

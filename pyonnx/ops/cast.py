@@ -23,7 +23,6 @@ _E8M0_NAN = 255
 
 def convert(x: Array, dtype: DType, saturate: int = 1, round_mode: str = "up") -> Array:
     """`x` as `dtype`, by the rules of Cast."""
-    check_choice("round_mode", round_mode, "up", "down", "nearest")
     source, target = dtypes.element(x.dtype), dtypes.element(dtype)
     if "complex" in source.onnx_name + target.onnx_name:
         raise TypeError("complex numbers can't be cast")
@@ -65,6 +64,7 @@ def _to_odd_float32(x: Array) -> Array:
 
 def _to_power_of_two(x: Array, saturate: int, round_mode: str) -> Array:
     """The bits of float8e8m0, which has an exponent and nothing else."""
+    check_choice("round_mode", round_mode, "up", "down", "nearest")
     size = np.abs(x.astype(np.float64))
     bounded = np.clip(size, 2.0**-_E8M0_BIAS, 2.0**_E8M0_BIAS)
     fraction, exponent = np.frexp(bounded)  # The fraction is in [0.5, 1).

@@ -15,6 +15,7 @@ import numpy as np
 from pyonnx.ir import Array, TensorType, Unknown, dtypes
 from pyonnx.ops.common import matmul, widen
 from pyonnx.ops.convolution import conv
+from pyonnx.ops.operands import check_same_dtype
 from pyonnx.ops.quantization import centred, spread, to_codes
 from pyonnx.ops.registry import OPERATORS, operator
 from pyonnx.ops.windows import Ints
@@ -54,6 +55,8 @@ def matmul_integer(
 ) -> Array:
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise ValueError("the rows of A and the columns of B must have the same length")
+    check_same_dtype(a, a_zero_point)
+    check_same_dtype(b, b_zero_point)
     left = centred(a, None if a_zero_point is None else _per_row(a_zero_point))
     right = centred(b, None if b_zero_point is None else _per_column(b_zero_point))
     if not (dtypes.is_integer(a.dtype) and dtypes.is_integer(b.dtype)):

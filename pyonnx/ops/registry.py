@@ -72,7 +72,12 @@ class Form:
         code = self.function.__code__
         variadic = code.co_argcount + code.co_kwonlyargcount
         name = code.co_varnames[index if index < code.co_argcount else variadic]
-        return self.function.__annotations__.get(name) in ("Array", "Value", "list[Array]")
+        annotation = str(self.function.__annotations__.get(name))
+        if annotation == "Any":
+            return index < code.co_argcount
+        return (
+            annotation.startswith(("Array", "Value", "list", "dict")) and "None" not in annotation
+        )
 
     def attribute_type(self, name: str) -> tuple[type, bool]:
         """What its annotation asks for (int, float, str or any object), and whether in a list."""

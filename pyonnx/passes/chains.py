@@ -30,9 +30,17 @@ def _can_link(node: Node) -> bool:
     values = [value for value in (*node.inputs, *node.outputs) if value is not None]
     if node.op == "Cast" and any(map(is_float32, values)) and any(map(is_narrow, values)):
         return True
+    if node.op == "Clip" and not all(_is_number_beside(v, values[0]) for v in values[1:-1]):
+        return False
     return node.op in ELEMENTWISE and all(
         value.tensor.dtype is not None and value.tensor.dtype in _CHAINED_DTYPES for value in values
     )
+
+
+def _is_number_beside(bound: Value, x: Value) -> bool:
+    """A chain broadcasts all its inputs together, so a bound must not add to the shape."""
+    shape = bound.tensor.shape
+    return shape is not None and set(shape) <= {1} and len(shape) <= len(x.tensor.shape or ())
 
 
 def _grow(root: Node) -> list[Node]:

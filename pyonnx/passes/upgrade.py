@@ -177,7 +177,9 @@ def _expand(node: Node, expansion: Form) -> None:
     results = expansion.apply(inputs, node.attrs, len(node.outputs))
     for made in _new_nodes(node, results):
         made.name = node.name or node.output.name  # Errors and profiles speak of the file's node.
-        if expansion.takes_any_attribute:  # It has passed them on unseen.
+        if expansion.max_inputs is None:  # It has passed them on unseen.
+            _fit_inputs(made, OPERATORS[made.op].form)
+        if expansion.takes_any_attribute:
             _fit_attributes(made, OPERATORS[made.op].form)
     for index, (old, new) in enumerate(zip(node.outputs, results)):
         if new is not None:

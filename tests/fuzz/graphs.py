@@ -69,6 +69,8 @@ def raise_if_unforeseen(error):
 
 def disagreement(case):
     """How the engine's outcome differs from that of the NumPy forms, if it does."""
+    if "Loop" in _operators(case) and not _is_tame(case, "i"):  # It may rightly run for years.
+        return None
     kernels.select_isa(case.isa)
     actual = outcome(case, **case.options)
     expected = outcome(case, optimize="none", disable=algorithm_names())
@@ -76,7 +78,7 @@ def disagreement(case):
         return None
     if isinstance(expected, pyonnx.Error):  # Passes may drop a node that would have failed.
         accepted = isinstance(actual, list) and case.options["optimize"] == "none"
-        return f"accepted: {expected}" if accepted else None
+        return f"accepted: {expected}" if accepted and not _mixes_widths(case) else None
     if isinstance(actual, pyonnx.Error):
         return None if _STATED_LIMIT in str(actual) else f"refused: {actual}"
     is_exact = case.options["precision"] == "fp32" and all(map(_is_pure, _operators(case)))
@@ -98,12 +100,20 @@ def _is_pure(op):
     return op in OPERATORS and OPERATORS[op].pure
 
 
-def _is_tame(case):
-    """Where numbers overflow or cancel, the order of the arithmetic decides the answer."""
+def _arrays(case):
     graph = onnx.load_from_string(case.model).graph
     arrays = [*case.feeds.values(), *map(onnx.numpy_helper.to_array, graph.initializer)]
-    arrays += [np.array([one.f, *one.floats]) for node in graph.node for one in node.attribute]
-    return all((np.abs(x) < 1e4).all() for x in arrays if x.dtype.kind == "f")
+    return arrays + [np.array([one.f, *one.floats]) for n in graph.node for one in n.attribute]
+
+
+def _is_tame(case, kind="f"):
+    """Where numbers overflow or cancel, the order of the arithmetic decides the answer."""
+    return all((np.abs(x) < 1e4).all() for x in _arrays(case) if x.dtype.kind == kind)
+
+
+def _mixes_widths(case):
+    """Kernels widen 16-bit weights, and can't tell those that a file has in a float32 node."""
+    return {"float16", "float32"} <= {x.dtype.name for x in _arrays(case)}
 
 
 def _is_near(got, wanted):

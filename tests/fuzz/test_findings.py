@@ -9,6 +9,7 @@ from tests.support import assert_same, node_model, parse_model, run, sample
 
 IMAGE, KERNEL, MATRIX = sample(1, 2, 5, 5), sample(3, 2, 3, 3), sample(4, 4)
 STEPS, CELL = sample(3, 1, 4), sample(1, 4, 4)
+CODES = np.ones((4, 4), np.int8)
 VENDOR = {"domain": "com.microsoft"}
 
 
@@ -21,6 +22,11 @@ INVALID_NODES = [
     invalid("2 outputs", "Conv", IMAGE, KERNEL, constant=[1], n_outputs=2),
     invalid("3 outputs", "TopK", MATRIX, np.array([1]), n_outputs=3),
     invalid("3 outputs", "RNN", STEPS, CELL, CELL, constant=[1, 2], hidden_size=4, n_outputs=3),
+    invalid("2 outputs", "Constant", value_ints=[1], n_outputs=2),
+    invalid("required", "Identity"),
+    invalid("required", "Identity", None),
+    invalid("required", "RNN", None, CELL, CELL, constant=[1, 2], opset=6),
+    invalid("one dtype", "MatMulInteger", CODES, CODES, None, np.int64(-300), constant=[1, 3]),
     invalid("list of int", "ReduceMean", MATRIX, opset=13, axes=[1.0]),
     invalid("list of str", "RNN", STEPS, CELL, CELL, constant=[1, 2], activations=[1]),
     invalid("list of str", "RNN", STEPS, CELL, CELL, opset=6, activations=[1]),
@@ -41,6 +47,16 @@ def test_an_invalid_node_is_refused(message, arguments, options, optimize):
 def test_a_bound_of_clip_is_one_number():
     with pytest.raises(pyonnx.Error, match="one element"):
         run(*node_model("Clip", MATRIX, MATRIX[0]), optimize="none")
+
+
+def test_a_bound_of_clip_adds_no_axis():
+    model = parse_model(
+        """g (float x) => (y) <float[1] low = {0}> {
+            t = Sin(x)
+            y = Clip(t, low)
+        }"""
+    )
+    assert_same(run(model, {"x": np.float32(-1)}), [np.zeros((), np.float32)])
 
 
 @pytest.mark.parametrize("op_type", ["Elementwise", "Custom", "Conv"])

@@ -19,6 +19,7 @@ from pyonnx.ops.attention import (
 )
 from pyonnx.ops.common import check_choice, same_type, widen
 from pyonnx.ops.normalization import rms_normalization
+from pyonnx.ops.operands import check_same_dtype
 from pyonnx.ops.registry import MICROSOFT, operator
 
 
@@ -125,6 +126,7 @@ def group_query_attention(
         past_key is not None and not dtypes.is_float(past_key.dtype)
     ):
         raise ValueError("a quantised cache is not supported")
+    check_same_dtype(query, key, value)
     q, k, v = _heads_of(query, key, value, num_heads, kv_num_heads)
     batch, _, length, _ = q.shape
     total = int(total_length.item())

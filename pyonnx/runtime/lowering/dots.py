@@ -123,8 +123,8 @@ def _integer_product(
     **options: Any,
 ) -> Native | None:
     """B is absorbed if it is a constant matrix, and the step is sure to take the other inputs."""
-    a_zero_point, b, _ = map(node.input, positions)
-    pieces = _as_group(node, _code_columns(b))
+    a_zero_point, b, b_zero_point = map(node.input, positions)
+    pieces = _as_group(node, _code_columns(b)) if _are_alike(b, b_zero_point) else []
     zero_points, vnni = _vector(node, positions[2]), uses_vnni(target)
     if pieces and zero_points is not None and _are_plain_codes(node.inputs[0], a_zero_point):
         vectors = {"zero_points": zero_points} | ({} if scales is None else {"scales": scales})
@@ -154,6 +154,10 @@ def _are_plain_codes(codes: Value | None, zero_point: Value | None) -> bool:
     return zero_point is None or (
         zero_point.tensor.shape in ((), (1,)) and zero_point.tensor.dtype == dtype
     )
+
+
+def _are_alike(codes: Value | None, zero_point: Value | None) -> bool:
+    return not (codes and zero_point) or codes.tensor.dtype == zero_point.tensor.dtype
 
 
 def _code_columns(value: Value | None) -> list[Array]:
