@@ -70,9 +70,9 @@ def conv_transpose_windows(
 def add_bias(y: Array, bias: Array | None) -> Array:
     """Add one value to each channel of `y`, in place."""
     if bias is not None:
-        if bias.shape != y.shape[1:2]:
+        if bias.shape[-1:] != y.shape[1:2] or bias.size != y.shape[1]:
             raise ValueError(f"the bias needs one value for each of {y.shape[1]} output channels")
-        y += widen(bias).reshape(bias.shape + (1,) * (y.ndim - 2))
+        y += widen(bias).reshape(bias.shape[-1:] + (1,) * (y.ndim - 2))
     return y
 
 

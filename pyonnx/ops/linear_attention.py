@@ -51,9 +51,9 @@ def linear_attention(
             verb = "needs" if gate is None else "takes no"
             raise ValueError(f"the update rule {update_rule!r} {verb} {name}")
     heads, output_heads = _head_counts(q_num_heads, kv_num_heads, v_num_heads)
+    v = split_heads(widen(value), heads)
     q = split_heads(widen(query), q_num_heads).repeat(output_heads // q_num_heads, axis=1)
     k = split_heads(widen(key), kv_num_heads).repeat(heads // kv_num_heads, axis=1)
-    v = split_heads(widen(value), heads)
     batch, length = tokens = query.shape[:2]
     key_size, value_size = k.shape[3], v.shape[3]
     if not tokens == key.shape[:2] == value.shape[:2] or not 0 < key_size == q.shape[3]:

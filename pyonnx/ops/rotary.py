@@ -7,6 +7,7 @@ import numpy as np
 from pyonnx.ir import Array
 from pyonnx.ops.attention import merge_heads, split_heads
 from pyonnx.ops.common import same_type, widen
+from pyonnx.ops.numerics import floats
 from pyonnx.ops.registry import operator
 
 
@@ -38,7 +39,7 @@ def rotary_embedding(
     half = width // 2
     if cos.shape != sin.shape or cos.shape[2:] != (half,):
         raise ValueError(f"cos and sin must give {half} values for each token of each sequence")
-    cos, sin = widen(cos)[:, None], widen(sin)[:, None]
+    cos, sin = floats(cos)[:, None], floats(sin)[:, None]
 
     pairs = (
         (np.s_[:width:2], np.s_[1:width:2]) if interleaved else (np.s_[:half], np.s_[half:width])

@@ -10,6 +10,7 @@ from tests.support import assert_same, node_model, parse_model, run, sample
 IMAGE, KERNEL, MATRIX = sample(1, 2, 5, 5), sample(3, 2, 3, 3), sample(4, 4)
 STEPS, CELL = sample(3, 1, 4), sample(1, 4, 4)
 CODES = np.ones((4, 4), np.int8)
+HEADS = {"kv_num_heads": 2, "q_num_heads": 2, "update_rule": "linear"}
 VENDOR = {"domain": "com.microsoft"}
 
 
@@ -27,6 +28,7 @@ INVALID_NODES = [
     invalid("required", "Identity", None),
     invalid("required", "RNN", None, CELL, CELL, constant=[1, 2], opset=6),
     invalid("one dtype", "MatMulInteger", CODES, CODES, None, np.int64(-300), constant=[1, 3]),
+    invalid("heads", "LinearAttention", *[STEPS[:, :0]] * 3, opset=29, **HEADS, v_num_heads=2**32),
     invalid("list of int", "ReduceMean", MATRIX, opset=13, axes=[1.0]),
     invalid("list of str", "RNN", STEPS, CELL, CELL, constant=[1, 2], activations=[1]),
     invalid("list of str", "RNN", STEPS, CELL, CELL, opset=6, activations=[1]),
@@ -74,6 +76,17 @@ def test_a_fusion_leaves_an_invalid_node_to_name_itself():
     )
     with pytest.raises(pyonnx.Error, match="odd"):
         run(model, {"x": IMAGE})
+
+
+def test_so_does_a_simplification():
+    model = parse_model(
+        """g (float[4, 4] x) => (y) <int64[1] at = {0}, int64[1] one = {1}, float[1] far = {1e30}> {
+            [odd] t = Slice(x, at, far, one)
+            y = Slice(t, at, one, at)
+        }"""
+    )
+    with pytest.raises(pyonnx.Error, match="odd"):
+        run(model, {"x": MATRIX})
 
 
 def test_a_failing_pass_gives_a_remedy_that_works(monkeypatch):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyonnx.ir import Node, Value
+from pyonnx.ir import Node, Unknown, Value
 from pyonnx.ops import op
 from pyonnx.passes.simplifications.operands import numbers, operand, producer
 from pyonnx.passes.simplifications.sweep import Replacement, Sweep, simplification
@@ -69,6 +69,8 @@ def _bounds(node: Node) -> dict[int, tuple[int, int, int]]:
     rank = node.output.tensor.rank
     starts, ends = numbers(node, 1), numbers(node, 2)
     axes, steps = numbers(node, 3, range(len(starts))), numbers(node, 4, [1] * len(starts))
+    if not all(type(number) is int for number in (*starts, *ends, *axes, *steps)):
+        raise Unknown
     return {axis % rank: bounds for axis, bounds in zip(axes, zip(starts, ends, steps))}
 
 
