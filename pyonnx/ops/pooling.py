@@ -107,10 +107,10 @@ def _cells_counted(window: Window, with_padding: bool) -> Array:
     """How many cells each stop covers. What `ceil_mode` adds beyond the padding never counts."""
     if with_padding:
         window = window._replace(size=window.before + window.size + window.after, before=0)
-    counts = np.zeros(window.stops)
-    for _, stops, _ in window.overlaps():
-        counts[stops] += 1
-    return counts
+    starts = np.arange(window.stops) * window.stride - window.before
+    first = np.maximum(-(starts // window.dilation), 0)
+    last = np.minimum((window.size - 1 - starts) // window.dilation, window.kernel - 1)
+    return np.maximum(last - first + 1.0, 0)
 
 
 @operator("AveragePool")

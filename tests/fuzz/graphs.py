@@ -4,9 +4,11 @@
 of the plain NumPy forms is a finding, as is a crash or a hang.
 """
 
+import contextlib
 import faulthandler
 import multiprocessing
 import random
+import signal
 import sys
 import time
 import warnings
@@ -69,8 +71,6 @@ def raise_if_unforeseen(error):
 
 def disagreement(case):
     """How the engine's outcome differs from that of the NumPy forms, if it does."""
-    if "Loop" in _operators(case) and not _is_tame(case, "i"):  # It may rightly run for years.
-        return None
     kernels.select_isa(case.isa)
     actual = outcome(case, **case.options)
     expected = outcome(case, optimize="none", disable=algorithm_names())
@@ -106,9 +106,9 @@ def _arrays(case):
     return arrays + [np.array([one.f, *one.floats]) for n in graph.node for one in n.attribute]
 
 
-def _is_tame(case, kind="f"):
+def _is_tame(case):
     """Where numbers overflow or cancel, the order of the arithmetic decides the answer."""
-    return all((np.abs(x) < 1e4).all() for x in _arrays(case) if x.dtype.kind == kind)
+    return all((np.abs(x) < 1e4).all() for x in _arrays(case) if x.dtype.kind == "f")
 
 
 def _mixes_widths(case):
@@ -135,15 +135,31 @@ def confine():
     cap_memory(2 << 30)
 
 
+@contextlib.contextmanager
+def _loops_cut_short(case):
+    """A Loop may rightly run for ever, so long as it can be interrupted."""
+    signal.setitimer(signal.ITIMER_REAL, 0.1 if "Loop" in _operators(case) else 0)
+    try:
+        with contextlib.suppress(TimeoutError):
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _time_out(*_):
+    raise TimeoutError
+
+
 def _work(seeds, findings, number, deadline):
     faulthandler.enable()
+    signal.signal(signal.SIGALRM, _time_out)
     confine()
     while time.monotonic() < deadline:
         number.value += 1
         case = make_case(seeds, number.value)
         faulthandler.dump_traceback_later(PATIENCE, exit=True)
         try:
-            with fenced_buffers():
+            with _loops_cut_short(case), fenced_buffers():
                 if fault := disagreement(case):
                     kind, _, details = fault.partition(": ")
                     findings.add(f"{kind} {' '.join(_operators(case))}", details, tuple(case))

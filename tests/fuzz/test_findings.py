@@ -81,12 +81,18 @@ def test_a_fusion_leaves_an_invalid_node_to_name_itself():
 def test_so_does_a_simplification():
     model = parse_model(
         """g (float[4, 4] x) => (y) <int64[1] at = {0}, int64[1] one = {1}, float[1] far = {1e30}> {
-            [odd] t = Slice(x, at, far, one)
+            [odd] t = Slice(x, one, far, one)
             y = Slice(t, at, one, at)
         }"""
     )
     with pytest.raises(pyonnx.Error, match="odd"):
         run(model, {"x": MATRIX})
+
+
+def test_a_huge_window_costs_only_the_cells_that_it_covers():
+    attrs = {"auto_pad": "SAME_UPPER", "count_include_pad": 1, "kernel_shape": [2**40]}
+    (y,) = run(*node_model("AveragePool", np.ones((1, 1, 4), np.float32), **attrs))
+    np.testing.assert_array_equal(y, np.full((1, 1, 4), 2.0**-38))
 
 
 def test_a_failing_pass_gives_a_remedy_that_works(monkeypatch):
