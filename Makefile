@@ -63,10 +63,9 @@ fuzz: $(VENV)/installed
 	$(VENV)/bin/python -m tests.fuzz.graphs $(FUZZ_SECONDS)
 
 wheel: $(WHEEL_VENV)/installed
-	command -v patchelf || $(WHEEL_VENV)/bin/python -m pip install --quiet patchelf
 	rm -rf dist
 	$(WHEEL_VENV)/bin/python -m build
-	PATH="$$PATH:$(abspath $(WHEEL_VENV))/bin" $(WHEEL_VENV)/bin/auditwheel \
+	PATH="$(abspath $(WHEEL_VENV))/bin:$$PATH" $(WHEEL_VENV)/bin/auditwheel \
 		repair --wheel-dir dist dist/*.whl
 	rm dist/*-linux_*.whl
 

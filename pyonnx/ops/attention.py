@@ -16,6 +16,7 @@ from pyonnx.ir import Array, Dim, TensorType, dtypes
 from pyonnx.ir.symbolic import unknown
 from pyonnx.ops.common import check_choice, matmul, widen
 from pyonnx.ops.numerics import check_broadcasts_to
+from pyonnx.ops.operands import check_same_dtype
 from pyonnx.ops.registry import PREVIEW, operator
 
 Size = TypeVar("Size", int, Dim)
@@ -122,6 +123,8 @@ def attention(
         raise ValueError("a window size must be -1 or more")
     if (past_key is None) != (past_value is None):
         raise ValueError("past_key and past_value must be given together")
+    check_same_dtype(k, past_key)
+    check_same_dtype(v, past_value)
     merged = q.ndim == 3
     if merged:
         q = split_heads(q, q_num_heads)

@@ -85,7 +85,7 @@ def _parse(x: Array, dtype: DType) -> Array:
         except (ValueError, OverflowError):
             raise ValueError(f"the string {text!r} can't be read as {dtype}") from None
 
-    parsed = np.array([parse(text) for text in x.flat], np.uint64 if integers else np.float64)
+    parsed = np.array([parse(text) for text in x.ravel()], np.uint64 if integers else np.float64)
     return parsed.reshape(x.shape)
 
 

@@ -72,7 +72,7 @@ def _holding(kind: Type, result: Array) -> Type:
         return TensorType.of(result)
     if kind.dtype is None:
         return kind.without_contents()
-    if not any(isinstance(element, Expr) for element in result.flat):
+    if not any(isinstance(element, Expr) for element in result.ravel()):
         return TensorType.of(result.astype(kind.dtype))
     return TensorType(kind.dtype, result.shape, result)
 
@@ -108,7 +108,7 @@ def _sizes(x: TensorType) -> Array:
     if x.contents is None or x.contents.size > MAX_ELEMENTS:
         raise Unknown
     elements = x.contents.astype(object)
-    for element in elements.flat:
+    for element in elements.ravel():
         factors = element.terms.values() if isinstance(element, Expr) else [element]
         if max(map(abs, factors)) > _MAX_OPERAND:
             raise Unknown

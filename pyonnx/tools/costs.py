@@ -106,7 +106,7 @@ def _constants(graph: Graph) -> Iterator[Array]:
 
 def stored_bytes(array: Array) -> int:
     if array.dtype.hasobject:
-        return sum(map(len, array.flat))
+        return sum(map(len, array.ravel()))
     return stored_size(array.dtype, array.size)
 
 

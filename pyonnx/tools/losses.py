@@ -124,7 +124,7 @@ def _summarise(values: list[Any]) -> tuple[list[Array], float]:
     """A sample of each float tensor, the same for equal sizes, and the peak of them all."""
     arrays = [x for x in values if isinstance(x, np.ndarray) and dtypes.is_float(x.dtype)]
     samples = [
-        x.flat[np.random.default_rng(0).integers(x.size, size=_SAMPLED)]
+        x.squeeze().flat[np.random.default_rng(0).integers(x.size, size=_SAMPLED)]
         if x.size > _SAMPLED
         else x.flatten()
         for x in arrays

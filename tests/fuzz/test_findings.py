@@ -95,6 +95,13 @@ def test_a_huge_window_costs_only_the_cells_that_it_covers():
     np.testing.assert_array_equal(y, np.full((1, 1, 4), 2.0**-38))
 
 
+@pytest.mark.parametrize("size", [1, 5000])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_more_axes_than_numpy_can_iterate_over(size, dtype):
+    x = np.ones((*[1] * 50, size), dtype)
+    assert_same(run(*node_model("Mul", x + 1, x, constant=[1])), [x + 1])
+
+
 def test_a_failing_pass_gives_a_remedy_that_works(monkeypatch):
     monkeypatch.setattr(pipeline.simplifications, "simplify", lambda *_: [][0])
     model, feeds = node_model("Neg", MATRIX)

@@ -31,8 +31,8 @@ def _key(attribute: Any) -> Hashable:
 
 def _fingerprint(array: Array) -> Hashable:
     """The type and the first elements, which for a small array are all of them."""
-    head = array if array.size <= _SMALL else array.flat[:_SMALL]
-    return array.dtype, array.shape, tuple(head.flat) if array.dtype.hasobject else head.tobytes()
+    head = array.ravel() if array.size <= _SMALL else array.squeeze().flat[:_SMALL]
+    return array.dtype, array.shape, tuple(head) if array.dtype.hasobject else head.tobytes()
 
 
 class ConstantPool:

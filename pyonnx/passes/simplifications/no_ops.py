@@ -84,7 +84,7 @@ def drop_neutral_operands(node: Node, _: Sweep) -> Replacement:
 def _is_all(array: Array | None, number: float) -> bool:
     if array is None or not 0 < array.size <= _MAX_INSPECTED or array.dtype.kind not in "biuf":
         return False
-    if array.flat[0] != number:
+    if array[(0,) * array.ndim] != number:
         return False
     return array.tobytes() == np.array(number).astype(array.dtype).tobytes() * array.size
 
