@@ -39,6 +39,7 @@ if os.environ.get("PYONNX_SANITIZE"):
 if os.environ.get("PYONNX_WERROR"):
     FLAGS.append("-Werror")
 
+NUMPY_MACROS = [(x, "NPY_2_0_API_VERSION") for x in ("NPY_NO_DEPRECATED_API", "NPY_TARGET_VERSION")]
 CSRC = sorted(map(str, Path("csrc").glob("*.[ch]")))
 DIRECTIVES = {
     "language_level": 3,
@@ -97,7 +98,7 @@ extensions = [
         f"pyonnx.kernels.{source.stem}",
         [str(source)],
         include_dirs=["csrc", "pyonnx/kernels", numpy.get_include()],
-        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        define_macros=NUMPY_MACROS,
         depends=["csrc/tiles.h", "csrc/dots.h", *map(str, Path("pyonnx/kernels").glob("*.h"))],
     )
     for source in sorted(Path("pyonnx/kernels").glob("*.pyx"))

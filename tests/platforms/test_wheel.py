@@ -22,7 +22,7 @@ from tests.support import node_model, sample
 
 pytestmark = [pytest.mark.full, pytest.mark.download]
 OLDEST = "3.10", "numpy==2.0.0", "onnx==1.19.0"  # As pyproject.toml declares them.
-NEWEST = "3.14"
+NEWEST = "3.15"
 PORTABLE_TESTS = ["tests/kernels", "tests/runtime", "tests/ir", "tests/test_regressions.py"]
 COMMANDS = [
     "keygen m.key",
@@ -120,7 +120,8 @@ def test_everything_works_from_the_wheel(python, outside, tmp_path):
 @pytest.mark.parametrize(("cpu", "isa"), [("Haswell", "avx2"), ("Nehalem", "portable")])
 def test_older_processors(python, outside, cpu, isa):
     models = (*MODELS, "resnet50-qdq")
-    printed = check_answers("qemu-x86_64", "-cpu", cpu, python, cwd=outside, models=models)
+    emulator = ["qemu-x86_64", "-cpu", cpu, "-U", "OPENBLAS_CORETYPE"]  # That would suit the host.
+    printed = check_answers(*emulator, python, cwd=outside, models=models)
     assert printed.split()[-1] == isa
 
 
