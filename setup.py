@@ -20,6 +20,7 @@ from setuptools.errors import CompileError, LinkError
 FLAGS = ["-O2", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden", "-Wall"]
 TILE_FLAGS = ["-O3", "-Wextra", "-Wno-psabi"]
 GENERATED_CODE_FLAGS = ["-Wno-maybe-uninitialized", "-Wno-unknown-warning-option"]
+SERIAL_FLAGS = ["-Wno-unused-but-set-variable"]  # Without OpenMP, nothing reads a thread count.
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 ISA_FLAGS: dict[str, list[str]] = {"portable": []}
 TARGET = sysconfig.get_platform()  # Follows _PYTHON_HOST_PLATFORM in a cross build.
@@ -62,7 +63,7 @@ class BuildKernels(build_ext):
         super().build_extensions()
 
     def build_extension(self, ext: Extension) -> None:
-        ext.extra_compile_args = FLAGS + GENERATED_CODE_FLAGS + self.openmp
+        ext.extra_compile_args = FLAGS + GENERATED_CODE_FLAGS + (self.openmp or SERIAL_FLAGS)
         ext.extra_link_args = FLAGS + self.openmp
         if ext.name.endswith("._cpu"):
             ext.extra_objects = [self.compile_tiles(isa) for isa in ISA_FLAGS]
