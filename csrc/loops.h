@@ -8,6 +8,9 @@ INLINE vec hard_sigmoid(vec x, float alpha, float beta) { return clamp(x * alpha
 INLINE vec leaky_relu(vec x, vec slope) { return choose(x < 0, x * slope, x); }
 INLINE vec elu(vec x, float alpha) { return choose(x > 0, x, alpha * vexpm1(x)); }
 
+/* pow(x, 0.5), which unlike a square root is +0 at -0 and +Inf at -Inf. */
+INLINE vec half_power(vec x) { return root(choose((x == 0) | (x == -INFINITY), magnitude(x), x)); }
+
 /* (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and doesn't cancel. */
 INLINE vec gelu_tanh(vec x) {
     return x * vsigmoid(x * POLYNOMIAL(x * x, 1.59576912f, 0.0713548163f));
@@ -29,6 +32,7 @@ INLINE vec gelu_tanh(vec x) {
     X(square, 1, x * x)                                      \
     X(cube, 1, x * x * x)                                    \
     X(sqrt, 1, root(x))                                      \
+    X(half_power, 1, half_power(x))                          \
     X(reciprocal, 1, 1 / x)                                  \
     X(round, 1, vround(x))                                   \
     X(floor, 1, vfloor(x))                                   \

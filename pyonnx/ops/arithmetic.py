@@ -91,6 +91,8 @@ def _integer_power(base: Array, exponent: Array) -> Array:
 def power(x: Array, y: Array) -> Array:
     base, exponent = numbers(x), numbers(y)
     if dtypes.is_float(x.dtype):
+        if np.any(half := exponent == 0.5):  # NumPy may take a root, which differs at -0 and -Inf.
+            base = np.where(half & ((base == 0) | np.isinf(base)), np.abs(base), base)
         return narrow(np.power(base, exponent), x)
     if dtypes.is_integer(y.dtype):
         return narrow(_integer_power(base, exponent), x)

@@ -48,6 +48,15 @@ def test_constant_powers(exponent):
     check_kernel("Pow", FLOATS, np.full((1, 1), exponent, np.float32), constants=[1], atol=1e-37)
 
 
+@pytest.mark.parametrize("constants", [[], [1]])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_power_of_one_half_is_not_quite_a_square_root(dtype, constants):
+    x = np.array([-np.inf, -0.0, 4, -4], dtype)
+    (y,), _ = run_node("Pow", x, np.array(0.5, dtype), constants=constants)
+    np.testing.assert_array_equal(y, [np.inf, 0, 2, np.nan])
+    assert not np.signbit(y[1])
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("op", [*BINARY, "Mod"])
 def test_integers(op, dtype):

@@ -11,7 +11,7 @@ from pyonnx.kernels._elementwise import Elementwise
 from pyonnx.ops.chains import ELEMENTWISE, Link
 from pyonnx.runtime.lowering.registry import Native, Target, lowering
 
-_POWERS = {2: "square", 3: "cube", -1: "reciprocal", 0.5: "sqrt"}
+_POWERS = {2: "square", 3: "cube", -1: "reciprocal", 0.5: "half_power"}
 _VARIADIC = {"Sum": "add", "Max": "max", "Min": "min"}
 
 
