@@ -11,6 +11,7 @@ WHEEL_VENV ?= $(VENV)-wheel
 export BROWSER_VENV ?= $(VENV)-browser
 CONDA ?= micromamba
 FUZZ_SECONDS ?= 900
+HEAVY = pytest --quiet -m full -r fEs --durations 10
 
 .PHONY: help demo test test-full test-windows lint bench bench-gpu sanitize fuzz wheel
 .PHONY: wheel-browser demo-browser test-browser bench-browser
@@ -40,14 +41,15 @@ test: lint
 test-full: test $(APPLICATIONS_VENV)/installed $(OPTIMUM_VENV)/installed
 	$(VENV)/bin/python -m benchmarks.corpus
 	$(VENV)/bin/python -m benchmarks.folders
-	$(VENV)/bin/pytest --quiet -m full --ignore tests/applications --ignore tests/browser
-	$(APPLICATIONS_VENV)/bin/pytest --quiet -m full tests/applications --ignore tests/applications/test_optimum.py
-	$(OPTIMUM_VENV)/bin/pytest --quiet -m full tests/applications/test_optimum.py
+	$(VENV)/bin/$(HEAVY) -n 2 $(addprefix --ignore tests/,applications browser platforms)
+	$(APPLICATIONS_VENV)/bin/$(HEAVY) tests/applications --ignore tests/applications/test_optimum.py
+	$(OPTIMUM_VENV)/bin/$(HEAVY) tests/applications/test_optimum.py
 	$(MAKE) test-browser
+	$(VENV)/bin/$(HEAVY) -n 2 --dist loadfile tests/platforms
 
 test-windows: $(VENV)/installed
 	$(VENV)/bin/python setup.py --quiet build_ext --inplace
-	$(VENV)/bin/pytest --quiet -rs -m full tests/platforms/test_windows.py
+	$(VENV)/bin/$(HEAVY) tests/platforms/test_windows.py
 
 lint: $(VENV)/installed
 	$(VENV)/bin/ruff check
@@ -58,7 +60,7 @@ lint: $(VENV)/installed
 
 bench: $(BENCH_VENV)/installed
 	$(BENCH_VENV)/bin/python setup.py --quiet build_ext --inplace
-	$(BENCH_VENV)/bin/python -m benchmarks.compare
+	$(BENCH_VENV)/bin/python -m benchmarks.compare --chart build/speed.svg
 	$(BENCH_VENV)/bin/python -m benchmarks.compare --threads 1 --set twelve
 	$(BENCH_VENV)/bin/python -m benchmarks.compare --isa avx2 resnet50 mobilenetv2 piper magika
 	$(BENCH_VENV)/bin/python -m benchmarks.classical
@@ -103,7 +105,7 @@ demo-browser: wheel-browser
 test-browser: $(VENV)/installed $(BROWSER_VENV)/ml_dtypes-built
 	$(VENV)/bin/python setup.py --quiet build_ext --inplace
 	$(MAKE) wheel-browser
-	$(VENV)/bin/pytest --quiet -rs -n 2 -m full tests/browser
+	$(VENV)/bin/$(HEAVY) -n 2 tests/browser
 
 bench-browser: wheel-browser
 	$(BROWSER_VENV)/bin/python -m benchmarks.browser

@@ -116,14 +116,7 @@ def main() -> None:
     parser.add_argument("--isa", choices=["avx2"], help="hold pyonnx and OpenVINO to this set")
     parser.add_argument("--baseline", metavar="FOLDER", help="also race this built checkout")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
-    parser.add_argument(
-        "--chart",
-        type=Path,
-        nargs="?",
-        const=corpus.PROJECT / "docs" / "speed.svg",
-        metavar="FILE",
-        help="draw the results, by default in docs/speed.svg",
-    )
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="also draw them, as SVG")
     args = parser.parse_args()
     names = report.matching(SETS.get(args.set, WORKLOADS), args.filters)
     engines = ["pyonnx", "openvino"] if args.isa else ["pyonnx", *PEERS]
