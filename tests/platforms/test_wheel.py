@@ -121,6 +121,7 @@ def test_the_wheel_is_small_and_whole(wheel):
     assert "manylinux" in wheel.name and wheel.stat().st_size < 4_000_000
     with zipfile.ZipFile(wheel) as archive:
         files = [Path(name) for name in archive.namelist() if name.startswith("pyonnx/")]
+        assert any(name.endswith(".dist-info/licenses/NOTICE") for name in archive.namelist())
     assert not {file.suffix for file in files} & {".c", ".h", ".pyx", ".pxd"}
     for pattern in ("*.py", "*.pyi", "py.typed"):
         sources = corpus.PROJECT.glob(f"pyonnx/**/{pattern}")
