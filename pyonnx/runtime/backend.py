@@ -166,7 +166,7 @@ class Frame(Protocol):
         Gives its complement if a step ran out of memory.
         """
 
-    def last_step(self) -> tuple[Any, ...]:
-        """The first fields of a `StepReport`, or all of them."""
+    def last_step(self) -> StepReport | tuple[str, float]:
+        """A compiled frame, which knows nothing of the runtime, gives just the first two fields."""
 
     def close(self) -> None: ...

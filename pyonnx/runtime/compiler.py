@@ -11,7 +11,7 @@ import numpy as np
 
 from pyonnx.ir import Array, Graph, Node, Value
 from pyonnx.ir.storage import WORTH_MAPPING, release_pages, views_a_file
-from pyonnx.ops import OPERATORS
+from pyonnx.ops import OPERATORS, traits_of
 from pyonnx.ops.core.bodies import Signature
 from pyonnx.ops.core.custom import CUSTOM
 from pyonnx.ops.core.tables import NodeForm
@@ -116,7 +116,7 @@ def _escaping(graph: Graph) -> set[Node]:
         value: Value | None = output
         while value is not None and value.producer is not None and value.producer not in nodes:
             nodes.add(value.producer)
-            value = value.producer.inputs[0] if OPERATORS[value.producer.op].traits.view else None
+            value = value.producer.inputs[0] if traits_of(value.producer.op).view else None
     return nodes
 
 
@@ -165,10 +165,7 @@ def _usable_constant(value: Value) -> Array:
     array = array.astype(value.tensor.dtype, copy=False)
     is_usable = array.flags.aligned or (
         array.ndim > 1
-        and all(
-            n.op in ("Gather", "pyonnx.GatherSum") and n.inputs[1] is not value
-            for n in value.readers
-        )
+        and all(traits_of(n.op).looks_up and value not in n.inputs[1:] for n in value.readers)
     )
     if is_usable and (array.nbytes >= WORTH_MAPPING or not views_a_file(array)):
         return array

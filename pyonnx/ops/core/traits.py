@@ -21,6 +21,7 @@ class Traits(NamedTuple):
     reshapes: bool = False  # A view with all the elements, in their order.
     copies: bool = False  # No view, but it too only moves the elements of its first input.
     selects: bool = False  # It may touch just a part of a large table or cache.
+    looks_up: bool = False  # Its first input is a table, whose rows it reads at any alignment.
     row_wise: bool = False  # It mixes only the axes from its `axis` on, or the last.
     rows: tuple[int, ...] = ()  # Of a row-wise product: the inputs that have its rows.
     weights: tuple[int, ...] = ()  # The inputs that its kernel packs, if they are constant.

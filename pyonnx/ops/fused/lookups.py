@@ -8,7 +8,7 @@ from pyonnx.ir import Array, TensorType
 from pyonnx.ops.core.registry import FUSED, OPERATORS, operator
 
 
-@operator("GatherSum", domain=FUSED, stands_for="ReduceSum")
+@operator("GatherSum", domain=FUSED, stands_for="ReduceSum", looks_up=True)
 def gather_sum(table: Array, indices: Array, *, averages: bool) -> Array:
     """The sums or means of the rows of a matrix that the last axis of `indices` lists."""
     reduce = OPERATORS["ReduceMean" if averages else "ReduceSum"]

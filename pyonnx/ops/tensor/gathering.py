@@ -17,7 +17,7 @@ from pyonnx.ops.core.registry import composite, operator
 _REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
-@operator("Gather", copies=True, selects=True)
+@operator("Gather", copies=True, selects=True, looks_up=True)
 def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
     axis = normal_axis(axis, x.ndim)
     # Unlike `take`, indexing doesn't first copy a table that is strided or misaligned.
