@@ -95,7 +95,7 @@ def _check_shape(port: Port, shape: Sequence[int | str | None]) -> None:
 
 
 def _is_entry(entry: object) -> bool:
-    return int(entry) >= 0 if isinstance(entry, Integral) else isinstance(entry, str | None)
+    return 0 <= int(entry) < 2**63 if isinstance(entry, Integral) else isinstance(entry, str | None)
 
 
 def _constrained(

@@ -11,7 +11,7 @@ from pyonnx import formats
 from pyonnx.backends import limited_memory
 from pyonnx.errors import InputError
 from pyonnx.formats.encryption import Progress, ignore_progress
-from pyonnx.ir import Model, Node, Port, TensorType, Value
+from pyonnx.ir import Model, Node, Port, TensorType, Value, constant
 from pyonnx.ops import OPERATORS
 from pyonnx.passes.pipeline import Job, run_pipeline
 from pyonnx.passes.precision import checked_precision
@@ -106,6 +106,7 @@ def optimize_in_place(
     for graph in model.graph.walk():
         for node in graph.nodes:
             _drop_implied_attributes(node)
+            _unshare_zero_points(node)
     model.outputs = list(map(_with_known_sizes, model.outputs, model.graph.outputs))
     return outcome
 
@@ -120,6 +121,19 @@ def _drop_implied_attributes(node: Node) -> None:
             is_optional = name in declared and not declared[name].required
             if is_optional and np.array_equal(node.attrs[name], default):
                 del node.attrs[name]
+
+
+def _unshare_zero_points(node: Node) -> None:
+    """Give int8 weights zero points of their own, where equal ones have been merged.
+
+    With `session.x64quantprecision`, onnxruntime adds an unsigned copy for each such node. It is
+    named after the original, so a second reader of that makes the load fail.
+    """
+    arrays = {value: value.constant for value in filter(None, node.inputs)}
+    signed = {value: x for value, x in arrays.items() if x is not None and x.dtype == np.int8}
+    if len(signed) > 1:
+        own = {value: constant(x.copy(), value.name) for value, x in signed.items() if x.ndim < 2}
+        node.set_inputs([value and own.get(value, value) for value in node.inputs])
 
 
 def _with_known_sizes(port: Port, value: Value) -> Port:

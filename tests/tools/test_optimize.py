@@ -82,3 +82,37 @@ def test_an_operator_that_onnxruntime_lacks_at_25_gets_an_older_opset():
 def test_a_later_opset_is_kept_only_where_an_operator_needs_it(op_type, written):
     model, _ = node_model(op_type, sample(3), opset=29)
     assert opset(pyonnx.optimize(model)) == written
+
+
+@pytest.mark.parametrize("columns", [(), (1100,)])
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "s{i} = MatMulInteger(x, w{i}, , z{i}) y{i} = Cast<to=1>(s{i})",
+        "r{i} = DequantizeLinear(x, one{i}) m{i} = DequantizeLinear(w{i}, k{i}, z{i})"
+        " y{i} = MatMul(r{i}, m{i})",
+    ],
+)
+def test_signed_weights_keep_zero_points_of_their_own(layer, columns):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    body = " ".join(layer.format(i=i) for i in (0, 1))
+    model = parse_model(f"g (uint8[2, 4] x) => (y0, y1) {{ {body} }}", {"": 17})
+    for i in (0, 1):
+        arrays = {
+            f"w{i}": np.random.default_rng(i).integers(-127, 127, (4, 1100), np.int8),
+            f"z{i}": np.zeros(columns, np.int8),
+            f"k{i}": np.ones(columns, np.float32),
+            f"one{i}": np.ones((), np.float32),
+        }
+        model.graph.initializer.extend(map(onnx.numpy_helper.from_array, arrays.values(), arrays))
+    feeds = {"x": np.arange(8, dtype=np.uint8).reshape(2, 4)}
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    peer = onnxruntime.InferenceSession(pyonnx.optimize(model).SerializeToString(), options)
+    assert_same(peer.run(None, feeds), pyonnx.InferenceSession(model).run(None, feeds))
+
+
+def test_a_size_that_no_file_can_hold_is_refused():
+    model = parse_model("g (float[n] x) => (float[n] y) { y = Neg(x) }")
+    with pytest.raises(pyonnx.InputError, match="input 'x' must be a list of sizes"):
+        pyonnx.optimize(model, {"x": [2**63]})
