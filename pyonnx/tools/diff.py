@@ -121,6 +121,9 @@ class _Comparison:
             self._add("node", where, old.op, new.op)
         else:
             self.entries("attribute", f" of {where}", attributes(old), attributes(new))
+            if len(old.outputs) != len(new.outputs):  # Even an unread one changes what Split gives.
+                counts = len(old.outputs), len(new.outputs)
+                self._add("attribute", f"the number of outputs of {where}", *counts)
         for index, (a, b) in enumerate(itertools.zip_longest(old.operands, new.operands)):
             self._operands(f"input {index} of {where}", a, b, matching)
         for index, (a, b) in enumerate(zip(old.outputs, new.outputs)):

@@ -148,3 +148,16 @@ def test_strings_and_empty_weights():
     (found,) = differences(*(holding(np.array(["a", text], object)) for text in "bc"))
     assert found.detail == "1 of 2 elements differ"
     assert differences(holding(sample(0, 2)), holding(sample(0, 2))) == []
+
+
+def test_an_unread_output_counts_as_it_may_change_the_others():
+    halves, thirds = (graph(f"{parts} = Split(x)", opset=13) for parts in ("y, a", "y, a, b"))
+    assert [(d.kind, d.old, d.new) for d in differences(halves, thirds)] == [
+        ("attribute", "2", "3")
+    ]
+
+
+def test_an_omitted_output_does_not_count():
+    plain, omitted = graph("y = Dropout(x)"), graph("y = Dropout(x)")
+    omitted.graph.node[0].output.append("")
+    assert not differences(plain, omitted)
