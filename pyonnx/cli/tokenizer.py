@@ -41,7 +41,7 @@ class Tokenizer:
             raise UnsupportedError(
                 "this command needs the tokenizers package: pip install tokenizers"
             ) from error
-        self._json = read_text(path)
+        self._path, self._json = path, read_text(path)
         try:
             inner: Any = tokenizers.Tokenizer.from_str(self._json)
         except Exception as error:  # The package raises no narrower class.
@@ -59,7 +59,10 @@ class Tokenizer:
             text.encode()
         except UnicodeEncodeError as error:
             raise InputError(f"{text!r:.80} has bytes that are not text in this locale") from error
-        return self._inner.encode(text, add_special_tokens=add_special_tokens).ids
+        try:
+            return self._inner.encode(text, add_special_tokens=add_special_tokens).ids
+        except Exception as error:  # As for a word it lacks, if it has no token for unknown ones.
+            raise InputError(f"{self._path} can't encode {text!r:.80}: {error}") from error
 
     def pieces(self, tokens: Iterable[int], after: list[int]) -> Iterator[str]:
         """The text that the tokens add to those before them, as it comes."""

@@ -118,3 +118,11 @@ def test_characters_that_span_tokens_come_whole():
         tokens, list("語語語".encode()), lambda ids: bytes(ids).decode(errors="replace")
     )
     assert list(pieces) == list(text)
+
+
+def test_a_word_that_the_tokenizer_cannot_encode_is_an_error(command, tmp_path):
+    without_unknown = TOKENIZER | {"model": TOKENIZER["model"] | {"unk_token": "absent"}}
+    (tmp_path / "tokenizer.json").write_text(json.dumps(without_unknown))
+    status, _, err = command("wörd3 strange")
+    assert status == 1
+    assert "tokenizer.json can't encode 'wörd3 strange'" in err
