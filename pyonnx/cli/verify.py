@@ -30,7 +30,6 @@ def add_parser(commands: Commands) -> argparse.ArgumentParser:
     parser.add_argument(
         "--tolerance",
         type=float,
-        default=TOLERANCE,
         metavar="X",
         help=f"the error allowed, as a share of an output's largest element (default: {TOLERANCE})",
     )
@@ -45,15 +44,18 @@ def run(args: argparse.Namespace) -> int:
     compare = _compare_graphs if args.precision == "fp32" else _compare_precisions
     if args.precision != "fp32" and args.device != "cpu":
         raise InputError("what a precision loses is measured on the CPU; leave --device out")
+    if args.precision != "fp32" and args.tolerance is not None:
+        raise InputError("a precision is judged by its outputs' cosines; leave --tolerance out")
     with feeding(args) as feeds:
         return compare(args, feeds)
 
 
 def _compare_graphs(args: argparse.Namespace, feeds: dict[str, Any]) -> int:
+    tolerance = TOLERANCE if args.tolerance is None else args.tolerance
     with progress_bar("comparing"):
-        culprits = verify(args.model, feeds, args.tolerance, args.key, args.device)
-    data = {"agree": not culprits, "tolerance": args.tolerance, "culprits": culprits}
-    show(args, data, _text(culprits, args.tolerance))
+        culprits = verify(args.model, feeds, tolerance, args.key, args.device)
+    data = {"agree": not culprits, "tolerance": tolerance, "culprits": culprits}
+    show(args, data, _text(culprits, tolerance))
     return 1 if culprits else 0
 
 

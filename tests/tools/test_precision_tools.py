@@ -97,5 +97,7 @@ def test_commands(tmp_path, capsys):
     assert "nodes that lose most" in capsys.readouterr().out
     assert main(["verify", source, "--precision", "bf16", "--json"]) == 0
     assert 0.999 < json.loads(capsys.readouterr().out)["outputs"][0]["cosine"] < 1
+    assert main(["verify", source, "--precision", "fp16", "--tolerance", "1e-9"]) == 1
+    assert "leave --tolerance out" in capsys.readouterr().err
     assert main(["run", source, "--keep-float32", "nothing"]) == 1
     assert "'nothing'" in capsys.readouterr().err
