@@ -1,6 +1,6 @@
 """ONNX's standard backend interface, for tools that take a backend as a module.
 
-outputs = pyonnx.backend.prepare(model).run([x])
+`pyonnx.backend.prepare(model).run([x])` gives a model's outputs.
 """
 
 from __future__ import annotations

@@ -17,8 +17,8 @@ from pyonnx.errors import InputError
 from pyonnx.formats.files import replacing
 from pyonnx.formats.overwriting import check_outputs
 from pyonnx.runtime.machine import default_threads
-from pyonnx.tools.limits import measure_machine
 from pyonnx.tools.page import profile_page
+from pyonnx.tools.roofline import measure_machine
 from pyonnx.tools.trace import step_spans, write_trace
 
 

@@ -26,7 +26,7 @@ from pyonnx.compat.options import (
     RunOptions,
     SessionOptions,
 )
-from pyonnx.compat.providers import available_providers
+from pyonnx.compat.providers import get_available_providers
 from pyonnx.compat.session import InferenceSession
 from pyonnx.compat.values import OrtValue, copy_tensors
 from pyonnx.metadata import ModelMetadata
@@ -84,10 +84,6 @@ __version__ = "1.32.0"  # The release of onnxruntime whose behaviour is followed
 version = __version__
 package_name = "onnxruntime"
 cuda_version = ""
-
-
-def get_available_providers() -> list[str]:
-    return available_providers()
 
 
 def get_device() -> str:

@@ -14,7 +14,7 @@ Providers: TypeAlias = Sequence[str | tuple[str, Mapping[str, Any]]] | None
 GPU_PROVIDER = "WebGpuExecutionProvider"
 
 
-def available_providers() -> list[str]:
+def get_available_providers() -> list[str]:
     """The GPU's is first, if `wgpu` is installed and finds hardware."""
     has_gpu = any(device.kind not in ("cpu", "software") for device in pyonnx.devices())
     return providers_on("gpu" if has_gpu else "cpu")
@@ -36,7 +36,7 @@ def device_for(providers: Providers, options: Sequence[Mapping[str, Any]] | None
             chosen.append("cpu")
         elif name == GPU_PROVIDER and given.get("adapter"):
             chosen.append(f"gpu:{given['adapter']}")
-        elif name in (available := available_providers()):
+        elif name in (available := get_available_providers()):
             chosen.append("gpu")
         else:
             warnings.warn(

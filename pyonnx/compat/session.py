@@ -42,7 +42,10 @@ _LEVELS = {
 
 
 class InferenceSession:
-    """Applications subclass this, and read its private names: all but two are onnxruntime's."""
+    """Applications subclass this and read its private names, so those are onnxruntime's.
+
+    Only `_pyonnx` and `_tracing` are ours. Helpers are functions, which no subclass can override.
+    """
 
     _providers: list[str]
     _provider_options: dict[str, dict[str, str]]
@@ -232,9 +235,9 @@ class InferenceSession:
         return trace.path
 
 
-def _note_device(face: InferenceSession, device: str) -> None:
-    face._providers = providers_on(device)
-    face._provider_options = face.get_provider_options()
+def _note_device(owner: InferenceSession, device: str) -> None:
+    owner._providers = providers_on(device)
+    owner._provider_options = owner.get_provider_options()
 
 
 def _load(
@@ -266,21 +269,21 @@ def _precision() -> str:
 
 
 def _run(
-    face: InferenceSession,
+    owner: InferenceSession,
     names: Sequence[str] | None,
     feeds: Mapping[str, Any],
     options: RunOptions | None,
 ) -> list[Any]:
     cancellation = options.cancellation if options else None
-    if not (tracing := face._tracing):
-        return face._pyonnx.run(names, feeds, cancellation)
-    profiler = Profiler(face._pyonnx.engine.backend)
+    if not (tracing := owner._tracing):
+        return owner._pyonnx.run(names, feeds, cancellation)
+    profiler = Profiler(owner._pyonnx.engine.backend)
     with tracing[0].span("model_run", profiler.steps):
-        return face._pyonnx.run(names, feeds, cancellation, profiler)
+        return owner._pyonnx.run(names, feeds, cancellation, profiler)
 
 
-def _require_inputs(face: InferenceSession, feeds: Mapping[str, Any]) -> None:
-    required = (port for port in face._inputs_meta if not port.type.startswith("optional"))
+def _require_inputs(owner: InferenceSession, feeds: Mapping[str, Any]) -> None:
+    required = (port for port in owner._inputs_meta if not port.type.startswith("optional"))
     if missing := [port.name for port in required if port.name not in feeds]:
         raise ValueError(
             f"Required inputs ({missing}) are missing from input feed ({list(feeds)})."

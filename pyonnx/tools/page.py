@@ -10,7 +10,7 @@ from string import Template
 
 from pyonnx.runtime.profile import Profile, StepProfile, format_shapes
 from pyonnx.text import printable, quantity
-from pyonnx.tools.limits import Machine
+from pyonnx.tools.roofline import Machine
 
 
 def profile_page(title: str, profile: Profile, machine: Machine) -> str:

@@ -9,10 +9,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from pyonnx.errors import ModelError, UnsupportedError
-from pyonnx.ir import Graph, Model, Node, Value, constant
+from pyonnx.ir import Graph, Model, Node
 from pyonnx.ops import OPERATORS
 from pyonnx.passes.upgrade import upgrade
 from pyonnx.shapes import infer_graph
+from pyonnx.tools.copying import Copier, stand_in
 
 
 @dataclass
@@ -34,7 +35,7 @@ def survey(graph: Graph) -> Survey:
 def _type_nodes(graph: Graph, found: Survey, strict: bool) -> None:
     """A subgraph is not held `strict`, as it may be a branch for other shapes."""
     for node in graph.nodes:
-        copy = _copy_node(node, [value and _stand_in(value) for value in node.inputs])
+        copy = _copy_alone(node)
         try:
             found.upgraded[node] = _type_through(copy, node, strict)
         except UnsupportedError:
@@ -60,25 +61,8 @@ def _type_through(copy: Node, node: Node, strict: bool) -> Graph:
     return graph
 
 
-def _stand_in(value: Value) -> Value:
-    return Value(value.name, value.type) if value.constant is None else constant(value.constant)
-
-
-def _copy_node(node: Node, inputs: list[Value | None]) -> Node:
-    attrs = node.attrs | {name: _copy_graph(body) for name, body in node.subgraphs.items()}
-    name = node.name or node.output.name
-    return Node(node.op, inputs, attrs, len(node.outputs), name, node.opset)
-
-
-def _copy_graph(graph: Graph) -> Graph:
-    copies = {v: _stand_in(v) for v in (*graph.inputs, *graph.captures, *graph.constants())}
-    for node in graph.nodes:
-        copy = _copy_node(node, [value and copies[value] for value in node.inputs])
-        copies.update(zip(node.outputs, copy.outputs))
-    inputs, outputs, captures = (
-        [copies[value] for value in values]
-        for values in (graph.inputs, graph.outputs, graph.captures)
-    )
-    result = Graph(inputs, outputs, captures=captures)
-    result.declared_inputs, result.declared_outputs = graph.declared_inputs, graph.declared_outputs
-    return result
+def _copy_alone(node: Node) -> Node:
+    """A copy that reads stand-ins for the node's inputs, and has subgraphs of its own."""
+    copy = Copier().copy_node(node, [value and stand_in(value) for value in node.inputs])
+    copy.name = node.name or node.output.name
+    return copy

@@ -19,7 +19,7 @@ from onnx import helper
 from pyonnx.cli import console, main
 from pyonnx.runtime.profile import StepProfile
 from pyonnx.text import printable
-from pyonnx.tools.limits import Machine
+from pyonnx.tools.roofline import Machine
 from tests.support import make_model, parse_model, sample
 
 ODD = (

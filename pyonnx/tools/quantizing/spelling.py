@@ -8,6 +8,7 @@ import numpy as np
 
 from pyonnx.ir import Array, Graph, Node, Value, constant, dtypes
 from pyonnx.ops import op
+from pyonnx.tools.copying import Copier, Inputs
 from pyonnx.tools.quantizing.codes import (
     BLOCK,
     ZERO,
@@ -19,7 +20,6 @@ from pyonnx.tools.quantizing.codes import (
     in_pairs,
     place,
 )
-from pyonnx.tools.quantizing.copying import Copier, Inputs
 from pyonnx.tools.quantizing.grids import Grid, rounded_results
 from pyonnx.tools.quantizing.layers import Form, Layer, Plan, has_integer_form
 from pyonnx.tools.quantizing.statistics import Statistics
@@ -206,7 +206,7 @@ class Quantizer(Copier):
         if node in self._plan:
             results = self._speller.write(*self._plan[node], inputs)
         else:
-            results = self.same(node, inputs)
+            results = self.copy_node(node, inputs).outputs
         return [
             self._speller.round(new, self._rounded[old]) if old in self._rounded else new
             for old, new in zip(node.outputs, results)

@@ -14,9 +14,9 @@ from pyonnx.ir import Array, Graph, Model, Node, TensorType, Value, dtypes
 from pyonnx.ops.core.custom import CustomOperator, operator
 from pyonnx.session import InferenceSession
 from pyonnx.tools.comparing import arrays_in
+from pyonnx.tools.copying import Copier, Inputs, stand_in
 from pyonnx.tools.losses import OutputError, output_error
 from pyonnx.tools.quantizing.codes import Store
-from pyonnx.tools.quantizing.copying import Copier, Inputs
 from pyonnx.tools.quantizing.grids import after_clamp
 from pyonnx.tools.quantizing.layers import Form, Layer, Plan
 from pyonnx.tools.quantizing.noise import FIXED_NOISE
@@ -32,13 +32,6 @@ def open_session(
 ) -> InferenceSession:
     proto = formats.to_proto(dataclasses.replace(model, graph=graph), model.opsets)
     return InferenceSession(proto, operators=[*operators, *FIXED_NOISE])
-
-
-def run_sample(session: InferenceSession, sample: Sample) -> list[Any]:
-    try:
-        return session.run(None, sample.feeds)
-    except InputError as error:
-        raise type(error)(f"{sample.label} doesn't suit the model: {error}") from error
 
 
 class Judge:
@@ -93,10 +86,13 @@ class Observer(Copier):
             if old is not None and old in self._numbers and node.op != "Shape":
                 attrs = {"number": self._numbers.pop(old)}
                 inputs[position] = Node(f"{_DOMAIN}.Observe", [new], attrs).output
-        return self.same(node, inputs)
+        return self.copy_node(node, inputs).outputs
 
     def run(self, sample: Sample) -> list[Any]:
-        outputs = run_sample(self.session, sample)
+        try:
+            outputs = self.session.run(None, sample.feeds)
+        except InputError as error:
+            raise type(error)(f"{sample.label} doesn't suit the model: {error}") from error
         for value, statistics in self._statistics.items():
             if not np.isfinite(statistics.span):
                 raise InputError(
@@ -136,7 +132,7 @@ class Probe(Copier):
 
     def write(self, node: Node, inputs: Inputs) -> Sequence[Value]:
         if node not in self._plan:
-            return self.same(node, inputs)
+            return self.copy_node(node, inputs).outputs
         layer, form = self._plan[node]
         attrs = {"number": self._numbers[layer]}
         chosen = Node(f"{_DOMAIN}.IsChosen", [inputs[layer.data_position]], attrs).output
@@ -147,9 +143,7 @@ class Probe(Copier):
 
     def _branch(self, layer: Layer, form: Form, inputs: Inputs) -> tuple[Graph, list[Value]]:
         """The layer as a subgraph, and the values that it captures."""
-        inner = {value: Value(value.name, value.type) for value in inputs if value}
-        for outer, value in inner.items():
-            value.constant = outer.constant
+        inner = {value: stand_in(value) for value in inputs if value}
         results = list(self._speller.write(layer, form, [v and inner[v] for v in inputs]))
         clamped = after_clamp(layer.node.output)
         if form is Form.STATIC and layer.node.op == "Conv" and clamped in self._known:

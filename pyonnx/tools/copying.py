@@ -9,14 +9,19 @@ from pyonnx.ir import Graph, Node, Value
 Inputs = list[Value | None]
 
 
+def stand_in(value: Value) -> Value:
+    """A value like this one, without its producer and readers."""
+    new = Value(value.name, value.type)
+    new.constant = value.constant
+    return new
+
+
 class Copier:
     """Makes an exact copy, unless a subclass overrides `write`."""
 
     def copy(self, graph: Graph) -> Graph:
         starts = (*graph.inputs, *graph.captures, *graph.constants())
-        new = {value: Value(value.name, value.type) for value in starts}
-        for old, value in new.items():
-            value.constant = old.constant
+        new = {value: stand_in(value) for value in starts}
         nodes = []
         for node in graph.nodes:
             results = self.write(node, [value and new[value] for value in node.inputs])
@@ -36,8 +41,8 @@ class Copier:
 
     def write(self, node: Node, inputs: Inputs) -> Sequence[Value]:
         """New values for the node's outputs, from the copies of its inputs."""
-        return self.same(node, inputs)
+        return self.copy_node(node, inputs).outputs
 
-    def same(self, node: Node, inputs: Inputs) -> Sequence[Value]:
+    def copy_node(self, node: Node, inputs: Inputs) -> Node:
         attrs = node.attrs | {name: self.copy(body) for name, body in node.subgraphs.items()}
-        return Node(node.op, inputs, attrs, len(node.outputs), node.name, node.opset).outputs
+        return Node(node.op, inputs, attrs, len(node.outputs), node.name, node.opset)
