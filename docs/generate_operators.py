@@ -26,12 +26,35 @@ that it lacks. An opset newer than those below runs, with one warning, on the ne
 | Runs as | Meaning |
 |---|---|
 | native | A compiled kernel for the common dtypes and attributes, and NumPy for the rest |
+| native if | Rewritten at load into compiled kernels in the case named, and NumPy in others |
 | NumPy | Vectorised NumPy |
 | expanded | Replaced at load by other operators, which may be native |
 
-`session.profile(feeds)` shows which kernel each step of a model really used.
+This is for the CPU and the default `optimize`. `session.profile(feeds)` shows which kernel each
+step of a model really used. Operators named `pyonnx.*` there are made by fusions, and in no file.
 [Where the authorities disagree](meanings.md) lists the corner cases.
 """
+# Operators without a lowering of their own, the pass that gives them kernels, and when it does.
+REWRITTEN = {
+    "Attention": (
+        "attention_operator",
+        "float32, without windows, `softcap` or `nonpad_kv_seqlen`",
+    ),
+    "BatchNormalization": ("lone_batch_norm", "constant statistics, outside training"),
+    "CastLike": ("drop_casts", "the type is known at load"),
+    "DequantizeLinear": ("spell_out_conversion", "8- or 16-bit integers, without blocks"),
+    "Dropout": ("drop_dropouts", "outside training, where it is removed"),
+    "Einsum": ("einsum_as_matmul", "a product of two float32 operands"),
+    "GeGLU": ("spell_out_gate", "float32"),
+    "If": ("control_kernel", "all in its branches is native"),
+    "LRN": ("spell_out_lrn", "float32, with a `size` up to 9"),
+    "Loop": ("control_kernel", "all in its body is native"),
+    "QLinearConv": ("qlinear_conv", "constant weights and scales"),
+    "QuantizeLinear": ("spell_out_conversion", "8- or 16-bit integers, without blocks"),
+    "Scan": ("control_kernel", "all in its body is native"),
+    "SwiGLU": ("spell_out_gate", "float32"),
+    "com.microsoft.MatMulNBits": ("block_weights", "constant weights, without `g_idx`"),
+}
 VENDOR_LIMITS = """\
 These follow onnxruntime's CPU kernels. What pyonnx lacks of one is refused by name:
 
@@ -55,6 +78,8 @@ def render() -> str:
     rows = defaultdict(dict)
     for name, operator in OPERATORS.items():
         domain, _, op_type = name.rpartition(".")
+        if domain == FUSED:
+            continue
         versions = _versions(history[domain, op_type], operator.since, NEWEST_OPSETS.get(domain, 1))
         rows[domain][op_type] = f"| {op_type} | {versions} | {_implementation(operator)} |"
     versions = _versions(history["", "Constant"], 1, NEWEST_OPSETS[""])
@@ -69,8 +94,6 @@ def render() -> str:
 
 
 def _heading(domain: str) -> str:
-    if domain == FUSED:
-        return f"## {domain}\n\nFusions make these. They are internal, and never written to a file."
     heading = f"## {domain or 'ai.onnx'}, to opset {NEWEST_OPSETS[domain]}"
     return f"{heading}\n\n{VENDOR_LIMITS}" if domain == MICROSOFT else heading
 
@@ -81,6 +104,8 @@ def _versions(changes: set[int], oldest: int, newest: int) -> str:
 
 
 def _implementation(operator: Operator[..., Any]) -> str:
+    if operator.name in REWRITTEN:
+        return f"native if: {REWRITTEN[operator.name][1]}"
     return "expanded" if operator.composite else "native" if operator.name in LOWERINGS else "NumPy"
 
 

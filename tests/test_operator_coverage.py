@@ -7,8 +7,11 @@ import onnx
 import pytest
 from onnx.defs import OpSchema
 
+from pyonnx.backends.cpu.lowering import LOWERINGS, switch_names
+from pyonnx.backends.cpu.passes import PASSES
 from pyonnx.ops import OPERATORS
 from pyonnx.ops.core.registry import NEWEST_OPSETS
+from pyonnx.passes.pipeline import pass_names
 
 OLDEST_OPSET = 7
 ANY = object, False
@@ -89,7 +92,19 @@ def test_every_version_and_attribute_is_accepted(name):
     ]
 
 
-def test_the_page_of_operators_is_current():
-    script = runpy.run_path(str(Path(__file__).parents[1] / "docs/generate_operators.py"))
+@pytest.fixture(scope="module")
+def script():
+    return runpy.run_path(str(Path(__file__).parents[1] / "docs/generate_operators.py"))
+
+
+def test_the_page_credits_only_passes_that_exist(script):
+    known = {*pass_names(PASSES), *switch_names()}
+    for op, (name, _) in script["REWRITTEN"].items():
+        assert op in OPERATORS
+        assert op not in LOWERINGS.whole()
+        assert name in known
+
+
+def test_the_page_of_operators_is_current(script):
     is_current = script["PAGE"].read_text() == script["render"]()
     assert is_current, "run `python -m docs.generate_operators`"
