@@ -10,13 +10,14 @@ from pyonnx.ir import Array, MapType, SequenceType, TensorType, Type, Value, dty
 from pyonnx.ir.dtypes import as_array
 from pyonnx.ops.core.builder import ml, op
 from pyonnx.ops.core.common import check_choice
-from pyonnx.ops.core.registry import ML, NEWEST_OPSETS, operator
+from pyonnx.ops.core.registry import ML, operator
 from pyonnx.ops.core.tables import only_one
 from pyonnx.ops.ml import scoring
 from pyonnx.ops.ml.encoders import find
 from pyonnx.ops.tensor.cast import convert
 
 _CASTS = {"TO_FLOAT": np.float32, "TO_INT64": np.int64, "TO_STRING": object}
+_ANY_OPSET = 2**63  # Beyond all that a file can ask for, so that each of its nodes is rebuilt.
 
 
 @operator("ZipMap", domain=ML)
@@ -74,7 +75,7 @@ def _(x: Type, **vocabularies: Any) -> TensorType:
     return TensorType(None, (1, len(only_one(**vocabularies))))
 
 
-@dict_vectorizer.before(NEWEST_OPSETS[ML] + 1)
+@dict_vectorizer.before(_ANY_OPSET)
 def _(x: Value, **vocabularies: Any) -> Value:
     """A dict of Python numbers has no dtype, so the declared one is imposed on the result."""
     y = ml.DictVectorizer(x, **vocabularies)

@@ -119,6 +119,13 @@ def test_maps_of_strings(op_type, attrs, expected):
     assert_same(run(model, {"x0": {3: "1.5", 1: "-2"}}), [expected])
 
 
+def test_a_map_keeps_its_declared_dtype_in_an_opset_to_come():
+    model = map_model("DictVectorizer", TensorProto.FLOAT, int64_vocabulary=[1, 2])
+    next(opset for opset in model.opset_import if opset.domain == "ai.onnx.ml").version = 99
+    with pytest.warns(UserWarning, match="newer than pyonnx knows"):
+        assert_same(run(model, {"x0": {2: 0.5}}), [np.array([[0, 0.5]], np.float32)])
+
+
 def test_a_map_of_doubles_stays_exact():
     model = map_model("DictVectorizer", TensorProto.DOUBLE, int64_vocabulary=[1, 2])
     assert_same(run(model, {"x0": {2: 0.1}}), [np.array([[0, 0.1]])], rtol=0, atol=0)
