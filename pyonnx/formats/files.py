@@ -45,10 +45,10 @@ class Piped(str):
             return file.read()
 
 
-def read_file(path: str, mmap: bool = False) -> Buffer:
-    """The contents of a file or a pipe, mapped if that is wanted, possible and worth it."""
+def read_file(path: str) -> Buffer:
+    """The contents of a file or a pipe, in memory."""
     if os.path.isfile(path):
-        return Stamp.of(path).read([] if mmap else None)
+        return Stamp.of(path).read()
     return (path if isinstance(path, Piped) else Piped(path)).contents
 
 

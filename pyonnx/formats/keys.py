@@ -22,7 +22,7 @@ _OWNER_ONLY = 0o600
 def read_key(key: Key, subject: str = "the key") -> bytes:
     """The 32 bytes of a key that is raw, hex or base64, or is in the file at a `Path`."""
     if isinstance(key, os.PathLike):
-        return read_key(bytes(read_file(os.fspath(key), False)), f"the key in {os.fspath(key)}")
+        return read_key(bytes(read_file(os.fspath(key))), f"the key in {os.fspath(key)}")
     if not isinstance(key, bytes | bytearray | memoryview | str):
         raise InputError(f"key must be bytes, a str or a Path, not {type(key).__name__}")
     data = os.fsencode(key) if isinstance(key, str) else bytes(key)

@@ -39,9 +39,8 @@ def serialized(proto: onnx.ModelProto, path: str) -> bytes:
     formats = onnx.serialization.registry
     name = formats.get_format_from_file_extension(os.path.splitext(path)[1]) or "protobuf"
     contents = formats.get(name).serialize_proto(proto)
-    if (
-        name == "onnxtxt"
-    ):  # Its printer leaves out what it has no syntax for, such as 4-bit tensors.
+    # That printer leaves out what it has no syntax for, such as 4-bit tensors.
+    if name == "onnxtxt":
         try:
             _parse(contents, name, path)
         except NotAModelError:

@@ -63,6 +63,8 @@ HALVES = {  # By the name that `precision=` takes.
     "bf16": Half(16, "bfloat16", (2.0**-126, 255 * 2.0**120), 0xFFFF),
     "fp16": Half(10, "float16", (2.0**-14, 65504.0), 0x1FFF),
 }
+FLOAT32_CODE, INT32_CODE, INT64_CODE = 1, 6, 7  # For Cast's `to`, and attributes like it.
+
 _LAST_NUMPY_CODE = 15
 _BY_CODE = {element.code: element for element in ELEMENTS}
 _BY_NAME = {element.numpy_name: element for element in ELEMENTS}

@@ -124,6 +124,11 @@ def is_nonnegative(dim: Dim) -> bool:
     return not any(atom.signed for monomial in dim.terms for atom in monomial)
 
 
+def differ(a: Dim, b: Dim) -> bool:
+    """Whether they are two numbers, and unequal. For sizes, `a != b` is only a doubt."""
+    return isinstance(a, int) and isinstance(b, int) and a != b
+
+
 def minimum(a: Dim, b: Dim) -> Dim:
     if is_nonnegative(b - a):
         return a

@@ -49,7 +49,8 @@ def infer_node(node: Node, *, strict: bool = False, depth: int = 0) -> None:
 
 def _output_types(node: Node, depth: int) -> list[Type]:
     operands, attrs = node.inputs, node.attrs
-    if attrs and (subgraphs := node.subgraphs):
+    subgraphs = node.subgraphs if attrs else {}
+    if subgraphs:
         _open_subgraphs(node)
         operands = node.operands
         attrs = attrs | {name: _Body(graph, depth + 1) for name, graph in subgraphs.items()}
@@ -57,7 +58,7 @@ def _output_types(node: Node, depth: int) -> list[Type]:
     if operator.composite:
         return _expanded_types(node, operator.form)
     rule = operator.shape_rule
-    if rule is None or (depth >= _MAX_DEPTH and attrs is not node.attrs):
+    if rule is None or (subgraphs and depth >= _MAX_DEPTH):
         return [TensorType()] * len(node.outputs)
     inputs = [None if value is None else value.type for value in operands]
     try:
@@ -65,7 +66,7 @@ def _output_types(node: Node, depth: int) -> list[Type]:
     except Unknown:
         first = operands[0] if operands else None
         types = [TensorType(None if first is None else first.tensor.dtype)] * len(node.outputs)
-    return with_contents(node, types) if attrs is node.attrs else types
+    return types if subgraphs else with_contents(node, types)
 
 
 def _expanded_types(node: Node, expansion: Form) -> list[Type]:

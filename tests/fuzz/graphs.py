@@ -97,7 +97,7 @@ def _operators(case):
 
 
 def _is_pure(op):
-    return op in OPERATORS and OPERATORS[op].pure
+    return op == "Constant" or (op in OPERATORS and OPERATORS[op].pure)
 
 
 def _arrays(case):

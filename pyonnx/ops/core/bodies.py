@@ -26,7 +26,7 @@ class Signature(NamedTuple):
         inferred = types([*graph.inputs, *graph.captures]), types(graph.outputs)
         return Signature(graph.declared_inputs, graph.declared_outputs, *inferred)
 
-    def single(self, index: int, rank: int = 0) -> tuple[int, ...]:
+    def one_element_shape(self, index: int, rank: int = 0) -> tuple[int, ...]:
         """The shape of an input of one element: it has its declared rank, or else this one."""
         shape = _tensor(self.declared_inputs, index).shape
         return (1,) * (rank if shape is None else len(shape))

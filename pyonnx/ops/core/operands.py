@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 INT64 = np.dtype(np.int64)
 BOOL = np.dtype(np.bool_)
+AXIS_END = 2**63 - 1  # As the end of a Slice, it takes all that is left.
 
 
 def _check_integer(x: Array, name: str) -> None:

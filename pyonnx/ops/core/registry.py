@@ -147,6 +147,7 @@ class Operator(Generic[P, R]):
         return rule
 
     def output_type(self, *inputs: Any, **attrs: Any) -> Any:
+        """The first output's type, by the shape rule. Attributes get no defaults here."""
         assert self.shape_rule is not None
         return self.shape_rule.apply(inputs, attrs, 1)[0]
 

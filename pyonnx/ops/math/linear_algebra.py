@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pyonnx.ir import Array, Dim, TensorType, Value
+from pyonnx.ir.symbolic import differ
 from pyonnx.ops.core.builder import op
 from pyonnx.ops.core.common import broadcast_dims, matmul
 from pyonnx.ops.core.numerics import cast_back, check_broadcasts_to, coefficient, floats, numbers
@@ -14,15 +15,11 @@ from pyonnx.ops.core.operands import check_same_dtype
 from pyonnx.ops.core.registry import operator
 
 
-def _differ(a: Dim, b: Dim) -> bool:
-    return isinstance(a, int) and isinstance(b, int) and a != b
-
-
 def _product_dims(a: Sequence[Dim], b: Sequence[Dim]) -> tuple[Dim, ...]:
     if not a or not b:
         raise ValueError("a scalar can't be a factor of a matrix product")
     inner, columns = (b[0], ()) if len(b) == 1 else (b[-2], b[-1:])
-    if _differ(a[-1], inner):
+    if differ(a[-1], inner):
         raise ValueError(f"the inner sizes of the product differ: {a[-1]} and {inner}")
     return (*broadcast_dims(a[:-2], b[:-2]), *a[-2:-1], *columns)
 
@@ -95,7 +92,7 @@ def _grouped_dims(
 ) -> tuple[Dim, ...]:
     if (len(x), len(weights), len(groups)) != (2, 3, 2):
         raise ValueError("the input, the weights and the group indices must have ranks 2, 3 and 2")
-    if _differ(x[0], groups[0]):
+    if differ(x[0], groups[0]):
         raise ValueError(f"the input has {x[0]} rows, but the group indices have {groups[0]}")
     rows, columns = _product_dims(x, weights[:0:-1] if transB else weights[1:])
     return rows, groups[1], columns
@@ -131,7 +128,7 @@ def _(
 
 
 def _batch_of_squares(dims: Sequence[Dim]) -> Sequence[Dim]:
-    if len(dims) < 2 or _differ(dims[-1], dims[-2]):
+    if len(dims) < 2 or differ(dims[-1], dims[-2]):
         raise ValueError("a determinant needs square matrices")
     return dims[:-2]
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from pyonnx.ir import Value
+from pyonnx.ir.dtypes import INT64_CODE
 from pyonnx.ops.core.builder import op
+from pyonnx.ops.core.operands import AXIS_END
 from pyonnx.ops.core.registry import MICROSOFT, composite
 from pyonnx.ops.microsoft.activations import plus
 from pyonnx.ops.microsoft.products import matmul_integer_to_float
 
-_INT64 = 7
-_END = 2**63 - 1
 _SWAP_HEADS_AND_LENGTH = (0, 2, 1, 3)
 _BEFORE_SOFTMAX = 2
 
@@ -51,12 +51,12 @@ def _visible_keys(mask: Value, batch: Value, total: Value) -> Value:
     if it has two numbers for each sequence, goes on with where each starts.
     """
     rank, count = op.Shape(op.Shape(mask)), _size(mask, 0)
-    ones = op.Slice([1, 1, 1, 1], rank, [_END])
-    mask = _reshaped(op.Cast(mask, to=_INT64), count, ones, op.Shape(mask, start=1))
+    ones = op.Slice([1, 1, 1, 1], rank, [AXIS_END])
+    mask = _reshaped(op.Cast(mask, to=INT64_CODE), count, ones, op.Shape(mask, start=1))
     ends = op.Slice(mask, [0], batch)
-    has_starts = op.Cast(op.Equal(count, batch * 2), to=_INT64)
-    starts = op.Slice(mask, count - batch, [_END]) * has_starts
-    keys = op.Range(0, op.Squeeze(total), 1) * op.Cast(op.Equal(rank, 1), to=_INT64)
+    has_starts = op.Cast(op.Equal(count, batch * 2), to=INT64_CODE)
+    starts = op.Slice(mask, count - batch, [AXIS_END]) * has_starts
+    keys = op.Range(0, op.Squeeze(total), 1) * op.Cast(op.Equal(rank, 1), to=INT64_CODE)
     return op.And(op.Less(keys, ends), op.GreaterOrEqual(keys, starts))
 
 
@@ -91,7 +91,7 @@ def _attend(
     """
     buffers = past if past_length is not None else []
     if buffers:
-        used = op.Reshape(op.Cast(past_length, to=_INT64), [1])
+        used = op.Reshape(op.Cast(past_length, to=INT64_CODE), [1])
         past = [op.Slice(buffer, [0], used, [2]) for buffer in buffers]
     total = _size(k, 2) + _size(past[0], 2) if past else _size(k, 2)
     if mask is not None:
@@ -104,7 +104,7 @@ def _attend(
         attrs["qk_matmul_output_mode"] = _BEFORE_SOFTMAX
     y, *rest = op.Attention(q, k, v, bias, *past, n_outputs=n_outputs, **attrs)
     for i, buffer in enumerate(buffers[: len(rest)]):
-        rest[i] = op.Concat(rest[i], op.Slice(buffer, total, [_END], [2]), axis=2)
+        rest[i] = op.Concat(rest[i], op.Slice(buffer, total, [AXIS_END], [2]), axis=2)
     y = op.Transpose(y, perm=_SWAP_HEADS_AND_LENGTH)
     return [_reshaped(y, op.Shape(y, end=2), _size(y, 2) * _size(y, 3)), *rest]
 

@@ -11,6 +11,7 @@ from typing import Any
 from pyonnx.ir import Graph, Node, Value, constant
 from pyonnx.ops.core.builder import fused, microsoft, op
 from pyonnx.ops.core.common import check_choice
+from pyonnx.ops.core.operands import AXIS_END
 from pyonnx.ops.core.registry import FUSED, MICROSOFT, composite
 from pyonnx.ops.fused.weights import rows_as_blocks
 from pyonnx.ops.microsoft.activations import plus
@@ -25,7 +26,6 @@ _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "silu": lambda x: x * op.Sigmoid(x),
     "identity": lambda x: x,
 }
-_END = 2**63 - 1
 
 
 def _expert_graph(network: Layer, number: int) -> tuple[Graph, list[Value]]:
@@ -45,7 +45,7 @@ def _expert_graph(network: Layer, number: int) -> tuple[Graph, list[Value]]:
 def _halves(x: Value, fusion: int) -> Sequence[Value]:
     if fusion == 2:
         return list(op.Split(x, axis=1, num_outputs=2, n_outputs=2))
-    return [op.Slice(x, [first], [_END], [1], [2]) for first in (0, 1)]
+    return [op.Slice(x, [first], [AXIS_END], [1], [2]) for first in (0, 1)]
 
 
 def _mixture(

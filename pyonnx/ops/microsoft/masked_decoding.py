@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from pyonnx.ir import Value
+from pyonnx.ir.dtypes import INT64_CODE
 from pyonnx.ops.core.builder import microsoft, op
 from pyonnx.ops.core.registry import MICROSOFT, composite
-
-_INT64 = 7
 
 
 def _as_each_beam_sees_it(cache: Value, indirection: Value, past_length: Value) -> Value:
     """`indirection` is [batch, beams, positions], and names the beam that holds each position."""
     batch, beams, positions = (op.Gather(op.Shape(indirection), axis) for axis in range(3))
     is_used = op.Less(op.Range(0, positions, 1), past_length)
-    sources = op.Where(is_used, op.Cast(indirection, to=_INT64), 0)
+    sources = op.Where(is_used, op.Cast(indirection, to=INT64_CODE), 0)
     sources += op.Unsqueeze(op.Range(0, batch, 1) * beams, [1, 2])
     sources = op.Unsqueeze(op.Flatten(sources, axis=2), [1, 3])
     return op.GatherElements(cache, op.Expand(sources, op.Shape(cache)), axis=0)
@@ -62,6 +61,6 @@ def decoder_masked_multi_head_attention(
     outputs = attend(past, n_outputs)
     if not past or cache_indirection is None:
         return outputs
-    used = op.Cast(past_length, to=_INT64)
+    used = op.Cast(past_length, to=INT64_CODE)
     seen = attend([_as_each_beam_sees_it(x, cache_indirection, used) for x in past], n_outputs)
     return seen[0], *outputs[1:3], *seen[3:]

@@ -5,15 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from pyonnx.ir import Value
+from pyonnx.ir.dtypes import FLOAT32_CODE, INT32_CODE
 from pyonnx.ops.core.builder import op
 from pyonnx.ops.core.common import check_choice
 from pyonnx.ops.core.registry import MICROSOFT, composite
 from pyonnx.ops.microsoft.activations import plus
 
-_FLOAT, _INT32 = 1, 6
 
-
-def _inverse_rms(x: Value, axes: object, epsilon: float, dtype: int = _FLOAT) -> Value:
+def _inverse_rms(x: Value, axes: object, epsilon: float, dtype: int = FLOAT32_CODE) -> Value:
     x = op.Cast(x, to=dtype)
     return op.Reciprocal(op.Sqrt(op.ReduceMean(x * x, axes) + epsilon))
 
@@ -79,7 +78,7 @@ def embed_layer_normalization(
     if mask is None:
         lengths = op.Expand(np.int32(0), op.Shape(word_ids, end=1))
     else:
-        lengths = op.ReduceSum(op.Cast(op.Equal(mask, np.int32(1)), to=_INT32), [1], keepdims=0)
+        lengths = op.ReduceSum(op.Cast(op.Equal(mask, np.int32(1)), to=INT32_CODE), [1], keepdims=0)
     return op.LayerNormalization(total, scale, shift, epsilon=epsilon), lengths, total
 
 

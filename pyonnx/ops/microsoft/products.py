@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from pyonnx.ir import Array, TensorType, Value
+from pyonnx.ir.dtypes import FLOAT32_CODE
 from pyonnx.ops.core.builder import op
 from pyonnx.ops.core.common import matmul, widen
 from pyonnx.ops.core.registry import MICROSOFT, composite, operator
 from pyonnx.ops.microsoft.activations import plus
 from pyonnx.ops.quantized.products import matmul_integer, requantized, typed_like
 from pyonnx.ops.quantized.quantization import spread
-
-_FLOAT = 1
 
 
 def _axis_order(rank: int, transpose: int, transpose_batch: int = 0) -> list[int]:
@@ -103,8 +102,8 @@ def matmul_integer_to_float(
     b_zero_point: Value | None = None,
     bias: Value | None = None,
 ) -> Value:
-    sums = op.Cast(op.MatMulInteger(a, b, a_zero_point, b_zero_point), to=_FLOAT)
-    scale = op.Cast(a_scale, to=_FLOAT) * op.Cast(b_scale, to=_FLOAT)
+    sums = op.Cast(op.MatMulInteger(a, b, a_zero_point, b_zero_point), to=FLOAT32_CODE)
+    scale = op.Cast(a_scale, to=FLOAT32_CODE) * op.Cast(b_scale, to=FLOAT32_CODE)
     return plus(op.CastLike(sums * scale, b_scale), bias)
 
 

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from pyonnx.ir import Value
+from pyonnx.ir.dtypes import FLOAT32_CODE
 from pyonnx.ops.core.builder import build, op
 from pyonnx.ops.core.registry import MICROSOFT, OPERATORS, composite
-
-_FLOAT = 1
 
 
 @composite("QuantizeLinear", domain=MICROSOFT)
@@ -68,12 +67,18 @@ def _softmax(x: Value, *, axis: int = -1, opset: int) -> Value:
     return older_form.function(x, axis=axis) if older_form else op.Softmax(x, axis=axis)
 
 
+def on_channels_last(layer: Callable[[Value], Value], x: Value, spatial_rank: int) -> Value:
+    """Apply a layer that takes and gives its channels first, to an image that has them last."""
+    last = spatial_rank + 1
+    y = layer(op.Transpose(x, perm=[0, last, *range(1, last)]))
+    return op.Transpose(y, perm=[0, *range(2, last + 1), 1])
+
+
 def _average_pool(x: Value, *, channels_last: int = 0, **attrs: Any) -> Value:
     if not channels_last:
         return op.AveragePool(x, **attrs)
-    last = len(attrs.get("kernel_shape", ())) + 1
-    y = op.AveragePool(op.Transpose(x, perm=[0, last, *range(1, last)]), **attrs)
-    return op.Transpose(y, perm=[0, *range(2, last + 1), 1])
+    spatial_rank = len(attrs.get("kernel_shape", ()))
+    return on_channels_last(lambda image: op.AveragePool(image, **attrs), x, spatial_rank)
 
 
 def _global_average_pool(x: Value, *, channels_last: int = 0) -> Value:
@@ -113,7 +118,7 @@ def qlinear_where(condition: Value, *inputs: Value) -> Value:
 def _lstm_weights(codes: Value, scale: Value, zero_point: Value) -> Value:
     """Codes of [directions, inputs, gates], with parameters for each direction or each gate."""
     scale, zero_point = op.Reshape(scale, [0, 1, -1]), op.Reshape(zero_point, [0, 1, -1])
-    weights = (op.Cast(codes, to=_FLOAT) - op.Cast(zero_point, to=_FLOAT)) * scale
+    weights = (op.Cast(codes, to=FLOAT32_CODE) - op.Cast(zero_point, to=FLOAT32_CODE)) * scale
     return op.Transpose(weights, perm=[0, 2, 1])
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from pyonnx.ir import Value
 from pyonnx.ops.core.builder import microsoft, op
 from pyonnx.ops.core.registry import MICROSOFT, composite
+from pyonnx.ops.microsoft.quantized import on_channels_last
 
 
 @composite("QLinearConv", domain=MICROSOFT)
@@ -14,14 +15,17 @@ def qlinear_conv(
     x: Value, x_scale: Value, x_zero_point: Value, w: Value, *rest: Value | None, **attrs: Any
 ) -> Value:
     """With `channels_last`, the weights still have their channels first."""
-    if not attrs.pop("channels_last", 0):
-        return op.QLinearConv(x, x_scale, x_zero_point, w, *rest, **attrs)
-    last = len(attrs.get("kernel_shape") or (w.tensor.shape or ())[2:]) + 1
-    if last == 1:
+    channels_last = attrs.pop("channels_last", 0)
+
+    def convolve(image: Value) -> Value:
+        return op.QLinearConv(image, x_scale, x_zero_point, w, *rest, **attrs)
+
+    if not channels_last:
+        return convolve(x)
+    spatial_rank = len(attrs.get("kernel_shape") or (w.tensor.shape or ())[2:])
+    if not spatial_rank:
         raise NotImplementedError("channels_last needs kernel_shape, or weights of a known rank")
-    x = op.Transpose(x, perm=[0, last, *range(1, last)])
-    y = op.QLinearConv(x, x_scale, x_zero_point, w, *rest, **attrs)
-    return op.Transpose(y, perm=[0, *range(2, last + 1), 1])
+    return on_channels_last(convolve, x, spatial_rank)
 
 
 @composite("QEmbedLayerNormalization", domain=MICROSOFT)

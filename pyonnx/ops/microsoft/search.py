@@ -8,12 +8,7 @@ from pyonnx.ir import Graph, Node, Value
 from pyonnx.ops.core.common import check_choice
 from pyonnx.ops.core.registry import MICROSOFT, composite
 from pyonnx.ops.fused.search import search
-from pyonnx.ops.fused.search_models import (
-    GPT,
-    T5,
-    WHISPER,
-    read_layout,
-)
+from pyonnx.ops.fused.search_models import GPT, T5, WHISPER, read_layout
 from pyonnx.ops.microsoft.refusals import refuse_unless
 
 _LENGTHS = "input_ids", "max_length", "min_length"

@@ -32,9 +32,8 @@ def _per_feature(name: str, attribute: tuple[float, ...], x: Array, dtype: Any) 
 def scaler(x: Array, *, offset: tuple[float, ...] = (), scale: tuple[float, ...] = ()) -> Array:
     dtype = np.float32 if numbers(x).dtype == np.float32 else np.float64
     shifted = x - _per_feature("offset", offset or (0.0,), x, dtype)
-    return (shifted * _per_feature("scale", scale or (1.0,), x, dtype)).astype(
-        np.float32, copy=False
-    )
+    scaled = shifted * _per_feature("scale", scale or (1.0,), x, dtype)
+    return scaled.astype(np.float32, copy=False)
 
 
 @operator("Normalizer", domain=ML, shape=_as_float32)

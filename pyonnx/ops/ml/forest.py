@@ -72,9 +72,8 @@ class Forest:
         """The row, target and weight of every vote that is cast."""
         leaves = self.leaves(rows).ravel()
         counts = self.first_vote[leaves + 1] - self.first_vote[leaves]
-        cast = np.arange(counts.sum()) + (self.first_vote[leaves + 1] - counts.cumsum()).repeat(
-            counts
-        )
+        offsets = self.first_vote[leaves + 1] - counts.cumsum()  # From a vote's turn to its place.
+        cast = np.arange(counts.sum()) + offsets.repeat(counts)
         owners = np.arange(len(rows)).repeat(len(self.roots)).repeat(counts)
         return owners, self.vote_targets[cast], self.vote_weights[cast]
 

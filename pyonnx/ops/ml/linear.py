@@ -19,11 +19,9 @@ def affine(
     dtype = np.float32 if rows.dtype == np.float32 else np.float64
     weights = scoring.matrix("coefficients", array_of(coefficients, dtype), n, rows.shape[1])
     scores = matmul(rows.astype(dtype, copy=False), weights.T)
-    return (
-        scores + scoring.matrix("intercepts", array_of(intercepts, dtype), 1, n)
-        if intercepts
-        else scores
-    )
+    if not intercepts:
+        return scores
+    return scores + scoring.matrix("intercepts", array_of(intercepts, dtype), 1, n)
 
 
 @operator("LinearRegressor", domain=ML)

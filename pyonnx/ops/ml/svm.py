@@ -165,20 +165,16 @@ def svm_classifier(
         scores = np.vstack([_duels(block, coefficients, vectors_per_class) for block in blocks])
         scores += _numbers("rho", rho, 1, len(first))
         ranking = np.zeros((len(scores), classes), np.intp)
-        np.add.at(
-            ranking, (np.arange(len(scores))[:, None], np.where(scores > 0, first, second)), 1
-        )
+        winners = np.where(scores > 0, first, second)
+        np.add.at(ranking, (np.arange(len(scores))[:, None], winners), 1)
         if prob_a:
-            slope, offset = (
-                _numbers("prob_a", prob_a, 1, len(first)),
-                _numbers("prob_b", prob_b, 1, len(first)),
-            )
+            slope = _numbers("prob_a", prob_a, 1, len(first))
+            offset = _numbers("prob_b", prob_b, 1, len(first))
             scores = _couple(np.clip(sigmoid(-(slope * scores + offset)), 1e-7, 1 - 1e-7), classes)
         elif classes == 2:
             scores = scoring.both_classes(scores, total=0)
-    return labels[ranking.argmax(axis=1)], scoring.transform(scores, post_transform).astype(
-        np.float32
-    )
+    transformed = scoring.transform(scores, post_transform)
+    return labels[ranking.argmax(axis=1)], transformed.astype(np.float32)
 
 
 @svm_classifier.shape

@@ -76,9 +76,8 @@ def tree_ensemble_classifier(x: Array, **attrs: Any) -> tuple[Array, Array]:
     assert ensemble.labels is not None
     scores = _raw_scores(ensemble, x)
     winners = scores.astype(np.float32).argmax(axis=1)
-    return ensemble.labels[winners], scoring.transform(scores, ensemble.transform).astype(
-        np.float32
-    )
+    transformed = scoring.transform(scores, ensemble.transform)
+    return ensemble.labels[winners], transformed.astype(np.float32)
 
 
 @tree_ensemble_classifier.shape

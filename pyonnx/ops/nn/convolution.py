@@ -9,23 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pyonnx.ir import Array, Dim, TensorType, Unknown
-from pyonnx.ir.symbolic import product, unknown
+from pyonnx.ir import Array, Dim, TensorType
+from pyonnx.ir.symbolic import differ, product
 from pyonnx.ops.core.common import check_choice, matmul, widen
+from pyonnx.ops.core.operands import symbolic_sizes
 from pyonnx.ops.core.registry import operator
 from pyonnx.ops.nn.windows import Ints, Window, overlaps, sliding_windows, transposed_windows
 
 _BAND_ELEMENTS = 1 << 21  # How much of the im2col matrix exists at a time.
 
 
-def _differ(a: Dim, b: Dim) -> bool:
-    return isinstance(a, int) and isinstance(b, int) and a != b
-
-
 def _kernel(x: Sequence[Dim], w: Sequence[Dim], kernel_shape: Ints) -> Sequence[Dim]:
     if len(x) != len(w) or len(x) < 3:
         raise ValueError("the input and the weights need the same rank, of 3 or more")
-    if kernel_shape and any(map(_differ, kernel_shape, w[2:])):
+    if kernel_shape and any(map(differ, kernel_shape, w[2:])):
         raise ValueError(f"kernel_shape is {list(kernel_shape)}, but the weights' is {list(w[2:])}")
     return kernel_shape or w[2:]
 
@@ -33,7 +30,7 @@ def _kernel(x: Sequence[Dim], w: Sequence[Dim], kernel_shape: Ints) -> Sequence[
 def _check_channels(given: Dim, expected: Dim, grouped: Dim, group: int) -> None:
     if group < 1 or (isinstance(grouped, int) and grouped % group):
         raise ValueError(f"the weights' {grouped} channels don't divide into {group} groups")
-    if _differ(given, expected):
+    if differ(given, expected):
         raise ValueError(f"the input has {given} channels, but the weights expect {expected}")
 
 
@@ -53,7 +50,7 @@ def conv_windows(
     _check_channels(x[1], w[1] * group, w[0], group)
     windows = sliding_windows(x[2:], kernel, strides, dilations, pads, auto_pad)
     for window in windows:
-        if window.stops == 0 and _differ(window.size, 0):
+        if window.stops == 0 and differ(window.size, 0):
             raise ValueError(f"a kernel of {window.extent} doesn't fit an axis of {window.size}")
     return windows
 
@@ -211,18 +208,11 @@ def col2im(
 
 @col2im.shape
 def _(columns: TensorType, image_shape: TensorType, block_shape: TensorType) -> TensorType:
-    def elements(sizes: TensorType) -> list[Dim]:
-        if sizes.contents is not None:
-            return sizes.symbols()
-        if not isinstance(sizes.size, int):
-            raise Unknown
-        return [unknown() for _ in range(sizes.size)]
-
     batch, rows, _ = columns.dims
-    taps = product(elements(block_shape))
+    taps = product(symbolic_sizes(block_shape))
     if taps == 0:
         raise ValueError("block_shape must hold positive sizes")
-    return columns.with_shape(batch, rows // taps, *elements(image_shape))
+    return columns.with_shape(batch, rows // taps, *symbolic_sizes(image_shape))
 
 
 @operator("CausalConvWithState", since=27)

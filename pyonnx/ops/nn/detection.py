@@ -124,9 +124,8 @@ def _bin_maxima(x: Array, axis: int, first: Any, last: Any, bins: int) -> tuple[
 
     `x` ends in a spare cell on this axis, since `reduceat` can't stop at the very end.
     """
-    edges = np.arange(bins + 1, dtype=first.dtype) * (
-        max(last - first + 1, first.dtype.type(1)) / bins
-    )
+    width = max(last - first + 1, first.dtype.type(1)) / bins
+    edges = np.arange(bins + 1, dtype=first.dtype) * width
     bounds = np.stack([np.floor(edges[:-1]), np.ceil(edges[1:])], axis=1) + first
     bounds = bounds.clip(0, x.shape[axis] - 1).astype(np.int64)
     low, high = bounds.min(), bounds.max()

@@ -6,10 +6,9 @@ import numpy as np
 
 from pyonnx.ir import Value
 from pyonnx.ops.core.builder import op
+from pyonnx.ops.core.operands import AXIS_END
 from pyonnx.ops.core.registry import composite
 from pyonnx.ops.nn.normalization import mean_variance_normalization
-
-_END = 2**63 - 1
 
 
 @composite("Affine")
@@ -45,7 +44,7 @@ def crop(x: Value, *, border: tuple[int, ...], scale: tuple[int, ...] = ()) -> V
         raise ValueError(f"border is {list(border)}, but must be left, top, right and bottom")
     left, top, right, bottom = border
     if not scale:
-        return op.Slice(x, [top, left], [-bottom or _END, -right or _END], [2, 3])
+        return op.Slice(x, [top, left], [-bottom or AXIS_END, -right or AXIS_END], [2, 3])
     if len(scale) != 2 or min(scale) < 1:
         raise ValueError(f"scale is {list(scale)}, but must be a height and a width")
     y = op.Slice(x, [top, left], [top + scale[0], left + scale[1]], [2, 3])

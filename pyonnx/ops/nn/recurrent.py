@@ -278,7 +278,7 @@ def recurrent_types(
     return x.with_shape(*y), x.with_shape(*state), x.with_shape(*state)
 
 
-def _declare_output_sequence(layer: Operator[..., Any]) -> None:
+def _declare_older_form(layer: Operator[..., Any]) -> None:
     @layer.before(7)
     def _(
         *inputs: Value | None, output_sequence: int = 0, n_outputs: int, **attrs: Any
@@ -287,6 +287,6 @@ def _declare_output_sequence(layer: Operator[..., Any]) -> None:
         return build(layer.name, *inputs, n_outputs=n_outputs, **attrs)
 
 
-_declare_output_sequence(rnn)
-_declare_output_sequence(gru)
-_declare_output_sequence(lstm)
+_declare_older_form(rnn)
+_declare_older_form(gru)
+_declare_older_form(lstm)

@@ -41,7 +41,7 @@ def hardmax(x: Array, *, axis: int = -1) -> Array:
     return y
 
 
-def _complete(declared: Operator[..., Any]) -> None:
+def _declare_shape_and_older_form(declared: Operator[..., Any]) -> None:
     declared.shape(same_type)
 
     @declared.before(13)
@@ -53,6 +53,6 @@ def _complete(declared: Operator[..., Any]) -> None:
         return op.Reshape(rows, op.Shape(x), allowzero=1)
 
 
-_complete(softmax)
-_complete(log_softmax)
-_complete(hardmax)
+_declare_shape_and_older_form(softmax)
+_declare_shape_and_older_form(log_softmax)
+_declare_shape_and_older_form(hardmax)

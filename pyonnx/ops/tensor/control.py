@@ -120,14 +120,14 @@ def loop(
     n_outputs: int,
 ) -> tuple[Any, ...]:
     """The body's condition ends the loop even if the node has none: exporters spell `break` so."""
-    counter = body.signature.single(0)
-    going = np.ones(body.signature.single(1, 0 if condition is None else condition.ndim), BOOL)
+    counter = body.signature.one_element_shape(0)
+    condition_rank = 0 if condition is None else condition.ndim
+    going = np.ones(body.signature.one_element_shape(1, condition_rank), BOOL)
     goes_on = condition is None or scalar(condition, "the condition")
     first_scanned = 1 + len(carried)
     trips = []
-    for i in (
-        itertools.count() if trip_count is None else range(scalar(trip_count, "the trip count"))
-    ):
+    count = None if trip_count is None else scalar(trip_count, "the trip count")
+    for i in itertools.count() if count is None else range(count):
         if not goes_on:
             break
         outputs = body(np.array(i, INT64).reshape(counter), going, *carried)
@@ -149,9 +149,9 @@ def _(
     body: BodyRule,
 ) -> tuple[Type, ...]:
     signature = body.signature
-    shapes = {signature.single(1, rank) for rank in _possible_ranks(condition)}
+    shapes = {signature.one_element_shape(1, rank) for rank in _possible_ranks(condition)}
     going = TensorType.of(np.ones(min(shapes), BOOL)) if len(shapes) == 1 else TensorType(BOOL)
-    counter = TensorType(INT64, signature.single(0))
+    counter = TensorType(INT64, signature.one_element_shape(0))
     final, (goes_on, *parts) = _lasting_types(body, [counter, going], carried, first=1)
     trips: Dim = unknown()
     starts = condition is None or _truth(condition)

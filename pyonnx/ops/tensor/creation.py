@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyonnx.ir import Array, Dim, DType, TensorType, Value, constant, dtypes
+from pyonnx.ir import Array, Dim, DType, TensorType, Value, dtypes
 from pyonnx.ir.symbolic import ceil_divide, maximum, unknown
 from pyonnx.ops.core.builder import op
 from pyonnx.ops.core.common import normal_axis
@@ -21,36 +21,8 @@ from pyonnx.ops.core.operands import (
     symbolic_count,
     symbolic_sizes,
 )
-from pyonnx.ops.core.registry import composite, operator
+from pyonnx.ops.core.registry import operator
 from pyonnx.ops.core.traits import ALL
-
-
-@composite("Constant")
-def constant_value(
-    *,
-    value: Array | None = None,
-    sparse_value: Array | None = None,
-    value_float: float | None = None,
-    value_floats: tuple[float, ...] | None = None,
-    value_int: int | None = None,
-    value_ints: tuple[int, ...] | None = None,
-    value_string: str | None = None,
-    value_strings: tuple[str, ...] | None = None,
-) -> Value:
-    spellings: list[tuple[Any, Any]] = [
-        (value, None),
-        (sparse_value, None),
-        (value_float, np.float32),
-        (value_floats, np.float32),
-        (value_int, INT64),
-        (value_ints, INT64),
-        (value_string, object),
-        (value_strings, object),
-    ]
-    given = [np.asarray(data, dtype) for data, dtype in spellings if data is not None]
-    if len(given) != 1:
-        raise ValueError(f"exactly one attribute must give the value, but {len(given)} do")
-    return constant(given[0])
 
 
 def fill_value(value: Array | None) -> Array:

@@ -135,7 +135,7 @@ def _(x: TensorType, shape: TensorType, *, allowzero: int) -> TensorType:
 
 
 @reshape.before(5)
-def _(x: Value, *, shape: tuple[int, ...], consumed_inputs: Any = None) -> Value:
+def _(x: Value, *, shape: tuple[int, ...]) -> Value:
     return op.Reshape(x, shape)
 
 

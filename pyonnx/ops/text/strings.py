@@ -15,7 +15,7 @@ from pyonnx.ops.text.patterns import Pattern, compiled
 
 def texts_of(x: Array) -> list[str]:
     if x.dtype != object:
-        raise TypeError(f"strings are needed, not {x.dtype}")
+        raise ValueError(f"strings are needed, not {x.dtype}")
     return x.ravel().tolist()
 
 
@@ -35,7 +35,7 @@ def _padded_type(x: TensorType) -> TensorType:
 @operator("StringConcat", shape=broadcast_type)
 def string_concat(x: Array, y: Array) -> Array:
     if not x.dtype == y.dtype == object:
-        raise TypeError("strings are needed")
+        raise ValueError("strings are needed")
     return np.asarray(x + y, object)
 
 

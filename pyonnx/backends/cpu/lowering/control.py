@@ -32,10 +32,10 @@ def _if(node: Instruction) -> Step | None:
 
 def _loop(node: Instruction) -> Step | None:
     program, captured = node.bodies["body"]
-    n_carried, single = captured.start - 2, program.signature.single
+    n_carried, shape_of = captured.start - 2, program.signature.one_element_shape
     body = _body(program, captured, captured.start, 1 + len(node.outputs))
-    counter_rank = len(single(0))
-    condition_rank = len(single(1)) if single(1, 0) == single(1, 1) else -1
+    counter_rank = len(shape_of(0))
+    condition_rank = len(shape_of(1)) if shape_of(1, 0) == shape_of(1, 1) else -1
     fits = 0 <= n_carried <= len(node.outputs) and max(counter_rank, condition_rank) <= _MOST_AXES
     return Loop(body, n_carried, counter_rank, condition_rank) if body and fits else None
 
