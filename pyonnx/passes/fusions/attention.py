@@ -44,8 +44,10 @@ def _operands(
 ) -> _Operands:
     facts.require_dtype(q, FLOAT32)
     require(min(q.tensor.rank, kt.tensor.rank, v.tensor.rank) > 1, "an operand is a vector")
-    last = max(q.tensor.rank, kt.tensor.rank, len(softmax.output.tensor.shape or ())) - 1
-    require(softmax.attrs["axis"] in (-1, last), "the Softmax is not over the keys")
+    axis = softmax.attrs["axis"]  # A mask may have raised the rank of the scores.
+    require(
+        axis == -1 or axis == softmax.output.tensor.rank - 1, "the Softmax is not over the keys"
+    )
     require(divisor != 0 and math.isfinite(factor / divisor), "the scale is not finite")
     (q, q_scale), (kt, k_scale) = _unscaled(q), _unscaled(kt)
     k, group = facts.transposed(kt), 1

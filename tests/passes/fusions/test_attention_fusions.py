@@ -65,6 +65,13 @@ def test_where_hides_whatever_a_key_holds(masking, fill, queries):
     assert np.isfinite(fused.expected[0]).all()
 
 
+@pytest.mark.parametrize(("axis", "fuses"), [(-1, True), (3, False)])
+def test_a_mask_of_unknown_rank_may_add_an_axis(axis, fuses):
+    text = f"{SCORES} m = Add(s, bias) w = Softmax<axis={axis}>(m) y = MatMul(w, v)"
+    fused = Fused(text, QKV | {"bias": sample(2, 1, 1, 3, 5)}, shapes={"bias": None})
+    assert ("Attention" in fused.ops) == fuses
+
+
 def test_a_fill_outweighs_the_scores_below_it():
     feeds = FEEDS | {"q": abs(QKV["q"]) * 1e6, "k": abs(QKV["k"]) * -1e6}
     assert "Attention" in Fused(f"{SCORES} m = Where(visible, s, -1e9) {PLAIN}", feeds).ops
