@@ -269,9 +269,9 @@ def scalar_operand(value: Value, reader: Node) -> float | None:
 
 
 def is_close(found: float, number: float, beside: Value) -> bool:
-    """Whether `found` is how `number` is written for a tensor like `beside`."""
+    """Whether `found` is how `number` is written for a tensor like `beside`; exact in float64."""
     dtype = beside.tensor.dtype
-    if found == number or float(number).is_integer() or dtype is None:
+    if found == number or float(number).is_integer() or dtype is None or dtype.name == "float64":
         return found == number
     if dtype.name == "float16":
         return found == float(dtype.type(number))

@@ -83,6 +83,12 @@ def test_a_sum_times_another_number_is_no_mean():
     assert fused.ops.count("ReduceSum") == 2
 
 
+@pytest.mark.parametrize(("share", "is_mean"), [(1 / 3, True), (0.333333, False)])
+def test_six_digits_of_a_share_make_no_mean_of_doubles(share, is_mean):
+    fused = Fused(f"s = ReduceSum(x, [1]) y = Mul(s, {share})", {"x": sample(2, 3, dtype=float)})
+    assert (fused.ops == ["ReduceMean"]) == is_mean
+
+
 def test_doubles_are_not_normalised_in_float32():
     fused = Fused(layer_norm(ending="y = Identity(n)"), {"x": sample(3, 4, dtype=float)})
     assert "float64" in fused.refusal("layer_norm")
