@@ -33,7 +33,10 @@ def skip_unread_rows(graph: Graph) -> None:
 
 
 def offer_last_row(graph: Graph, index: int) -> None:
-    """Let a generation compute only the last row of this output. Plain runs compute them all."""
+    """Let a generation compute only the last token's row of this output. Plain runs compute all.
+
+    The rows of a matrix are left alone, as they may be those of several sequences.
+    """
     output = graph.outputs[index]
     node = output.producer
     if node is None or len(output.readers) > 1 or graph.outputs.count(output) > 1:
@@ -42,7 +45,7 @@ def offer_last_row(graph: Graph, index: int) -> None:
         for branch in node.subgraphs.values():
             if len(branch.outputs) == len(node.outputs):
                 offer_last_row(branch, node.outputs.index(output))
-    else:
+    elif len(output.tensor.shape or ()) > 2:
         _restrict(_region(graph.result, output), -2, fused.LastRow)
         graph.tidy()
 

@@ -136,15 +136,16 @@ def greedy_by_hand(model, run, prompt, count):
     return tokens[len(prompt) :]
 
 
-def recurrent_decoder(window=None):
+def recurrent_decoder(window=None, token_axis=True):
     """Has a state of a fixed size beside its cache, which may keep only `window` tokens."""
+    waves = "Sin(both)" if token_axis else "Sin(rows)"
     kept = f"Slice(all, [{-window}], [1000], [2])" if window else "Identity(all)"
     text = f"""x = Gather(words, input_ids) new = Unsqueeze(x, [1])
         all = Concat<axis=2>(past_key, new) present_key = {kept}
         added = ReduceSum<keepdims=0>(x, [1]) present_conv = Add(past_conv, added)
         recent = Slice(all, [-3], [1000], [2]) near = ReduceSum<keepdims=0>(recent, [2])
-        far = Unsqueeze(present_conv, [1]) both = Add(near, far) waves = Sin(both)
-        logits = MatMul(waves, head)"""
+        far = Unsqueeze(present_conv, [1]) both = Add(near, far) rows = Squeeze(both, [1])
+        waves = {waves} logits = MatMul(waves, head)"""
     feeds = {
         "input_ids": np.zeros((1, 1), np.int64),
         "past_key": sample(1, 1, 0, 8),

@@ -21,6 +21,7 @@ DECODERS = {
     "float16 group query": functools.partial(decoder, "group query", real="float16"),
     "recurrent": recurrent_decoder,
     "window": functools.partial(recurrent_decoder, window=3),
+    "logits as a matrix": functools.partial(recurrent_decoder, token_axis=False),
 }
 decoders = pytest.mark.parametrize("kind", DECODERS)
 layouts = pytest.mark.parametrize("merged", [True, False])
