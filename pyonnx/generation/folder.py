@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pyonnx.errors import FileError, InputError, ModelError
 from pyonnx.generation.phases import Phases
-from pyonnx.generation.rules import Rules
+from pyonnx.generation.rules import MOST_LENGTH_PENALTY, Rules
 
 _GENAI = "genai_config.json"
 _ENCODER, _FIRST, _LATER = "encoder_model", "decoder_model", "decoder_with_past_model"
@@ -28,10 +28,9 @@ class Graphs(NamedTuple):
 class Config:
     """A folder's settings. Each file overrides the one before it."""
 
-    def __init__(self, folder: Path | None = None) -> None:
+    def __init__(self, folder: Path) -> None:
         self._values: dict[str, tuple[Any, Path]] = {}
-        for name in ("config.json", "generation_config.json", _GENAI) if folder else ():
-            assert folder is not None
+        for name in ("config.json", "generation_config.json", _GENAI):
             path = folder / name
             if not path.exists() and folder.absolute().name == "onnx":
                 path = folder.absolute().parent / name
@@ -47,7 +46,7 @@ class Config:
         value, path = self._values[name]
         try:
             return convert(value)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise ModelError(f"{path} has an invalid {name}: {value!r:.80}") from None
 
     def filename(self, part: str) -> str | None:
@@ -95,7 +94,7 @@ class Config:
             suppressed=self.get("suppress_tokens", _tokens, []),
             suppressed_first=self.get("begin_suppress_tokens", _tokens, []),
             renormalize=self.get("renormalize_logits", bool, False),
-            length_penalty=self.get("length_penalty", float, 1.0),
+            length_penalty=self.get("length_penalty", _length_penalty, 1.0),
             early_stopping=self.get(
                 "early_stopping", lambda x: x if x == "never" else bool(x), False
             ),
@@ -130,6 +129,12 @@ def _forced(pairs: Any) -> dict[int, int]:
 
 def _positive(value: Any) -> float:
     if not 0 < float(value) < math.inf:
+        raise ValueError
+    return float(value)
+
+
+def _length_penalty(value: Any) -> float:
+    if not abs(float(value)) <= MOST_LENGTH_PENALTY:
         raise ValueError
     return float(value)
 

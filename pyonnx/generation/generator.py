@@ -18,7 +18,7 @@ from pyonnx.generation.beams import BeamSearch
 from pyonnx.generation.encoder import Encoder
 from pyonnx.generation.folder import Config, Graphs, find_graphs
 from pyonnx.generation.model import LanguageModel
-from pyonnx.generation.rules import Rules
+from pyonnx.generation.rules import MOST_LENGTH_PENALTY, Rules
 from pyonnx.generation.sampling import Sampler, SingleSearch
 from pyonnx.ir import Array
 from pyonnx.runtime.sharing import sharing_weights
@@ -285,8 +285,9 @@ def _rules(
 
 def _beam_rules(rules: Rules, penalty: float | None, early_stopping: bool | str | None) -> Rules:
     if penalty is not None:
+        most = MOST_LENGTH_PENALTY
         penalty = checked_number(
-            "length_penalty", penalty, "from -10 to 10", lambda x: abs(x) <= 10
+            "length_penalty", penalty, f"from {-most} to {most}", lambda x: abs(x) <= most
         )
         rules = dataclasses.replace(rules, length_penalty=penalty)
     if early_stopping is None:

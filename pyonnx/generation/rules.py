@@ -9,6 +9,8 @@ import numpy as np
 
 from pyonnx.ir import Array
 
+MOST_LENGTH_PENALTY = 10  # Of either sign, so that no length to that power leaves a float's range.
+
 
 @dataclass(frozen=True)
 class Rules:

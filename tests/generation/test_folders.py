@@ -83,7 +83,10 @@ def test_a_missing_graph_is_named(name, tmp_path):
         pyonnx.Generator(tmp_path)
 
 
-@pytest.mark.parametrize("text", ["{", "[]", '{"eos_token_id": "</s>"}'])
+@pytest.mark.parametrize(
+    "text",
+    ["{", "[]", '{"eos_token_id": "</s>"}', '{"min_length": Infinity}', '{"length_penalty": 1e3}'],
+)
 def test_a_damaged_config_is_named(text, tmp_path):
     (decoder_folder(tmp_path) / "generation_config.json").write_text(text)
     with pytest.raises(pyonnx.ModelError, match=r"generation_config\.json"):
