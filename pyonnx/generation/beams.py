@@ -10,10 +10,12 @@ from pyonnx.generation.rules import Rules
 from pyonnx.generation.sampling import check_peak
 from pyonnx.ir import Array
 
-_BLOCK = 512
+_BLOCK = 512  # Tokens that share a peak in `_best`.
 
 
 class BeamSearch:
+    """A `loop.Search` that keeps the `width` likeliest sequences."""
+
     def __init__(self, prompt: list[int], rules: Rules, width: int) -> None:
         self.prompt, self._rules, self._width = prompt, rules, width
         self.result: list[int] = []

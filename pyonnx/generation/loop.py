@@ -32,7 +32,7 @@ class Prefix:
 
     def __init__(self, most_bytes: int) -> None:
         self.most_bytes = most_bytes
-        self._kept: dict[None, State] = {}
+        self._kept: dict[None, State] = {}  # At most one; a dict's `pop` is atomic.
 
     def take(self) -> State | None:
         return self._kept.pop(None, None)

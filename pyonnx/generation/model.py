@@ -89,12 +89,13 @@ class LanguageModel:
         return np.asarray(logits.reshape(len(ids), -1, logits.shape[-1])[:, -1], np.float32)
 
     def _pass(self, executor: CachedExecutor, network: Network, state: State, ids: Array) -> Array:
+        """Run the graph once, put its presents in the state, and give its logits."""
         (rows, new), width = ids.shape, state.width
         step = Step(ids, np.array([[len(tokens)] for tokens in state.tokens]), width, width + new)
         state.reserve(new)
         inputs: list[Any] = [None] * len(network.facts.inputs)
         for feed in network.feeds:
-            inputs[feed.position] = feed.array(step)
+            inputs[feed.place] = feed.array(step)
         lasting = executor.context.lasting(list(state.constants.values()))
         values: dict[str, Any] = dict(zip(state.constants, lasting)) | state.fixed
         rooms, growing = [], []
@@ -103,19 +104,18 @@ class LanguageModel:
                 values[name] = past
                 growing.append(name)
                 rooms.append(Room(past, bank.axis, bank.length + new, network.presents[name]))
-        for name, position in network.positions.items():
-            inputs[position] = (
-                values[name] if name in values else network.carried[name].initial(rows)
-            )
-        made = [] if width else [name for name in network.presents if name not in values]
-        wanted = [network.logits, *(network.presents[name] for name in (*state.fixed, *made))]
+        for name, place in network.places.items():
+            inputs[place] = values[name] if name in values else network.carried[name].initial(rows)
+        new_constants = [] if width else [name for name in network.presents if name not in values]
+        replaced = [*state.fixed, *new_constants]
+        wanted = [network.logits, *(network.presents[name] for name in replaced)]
 
         engine = network.engine
         engine.origin.check_maps()
         (logits, *outputs), strays = executor.advance(
             engine.usual.program, inputs, wanted, rooms, engine.settings.threads
         )
-        for name, output in zip((*state.fixed, *made), outputs):
+        for name, output in zip(replaced, outputs):
             is_fixed = self.layout.carried[name].role is Role.FIXED
             (state.fixed if is_fixed else state.constants)[name] = output
         try:

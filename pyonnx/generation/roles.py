@@ -54,7 +54,7 @@ _MOST_LISTED = 8
 
 
 class Feed(NamedTuple):
-    position: int  # Among the graph's inputs.
+    place: int  # Among the graph's inputs.
     values: Callable[[Step], Any]
     type: TensorType
 
@@ -93,10 +93,8 @@ class Network:
         self.engine = engine
         self.feeds: list[Feed] = []
         self.carried: dict[str, Carried] = {}
-        self.positions: dict[str, int] = {}  # Of the carried inputs.
-        self.presents: dict[
-            str, int
-        ] = {}  # For a carried input, the output that is its next value.
+        self.places: dict[str, int] = {}  # Of each carried tensor among the inputs,
+        self.presents: dict[str, int] = {}  # and of its next value among the outputs.
         if engine.usual.decoder is None:
             raise _unsupported(engine, f"it lacks {IDS!r}, {LOGITS!r} or a cache")
         self.facts: Decoder = engine.usual.decoder
@@ -120,11 +118,11 @@ class Network:
 
     def _assign_roles(self, encoded: Collection[str], pasts: Collection[str]) -> None:
         outputs = {name: index for index, name in enumerate(self.facts.outputs)}
-        for position, port in enumerate(self.facts.inputs):
+        for place, port in enumerate(self.facts.inputs):
             role = next((role for text, role in ROLES.items() if re.search(text, port.name)), None)
             is_supplied = role is not Role.CONSTANT or port.name in encoded
             if role is None or not (is_supplied or (encoded and port.name.startswith(PAST))):
-                self.feeds.append(_feed(position, port))
+                self.feeds.append(_feed(place, port))
                 continue
             present = present_of(port.name, outputs)
             if present is None and role is not Role.CONSTANT:
@@ -132,7 +130,7 @@ class Network:
                     f"its input {port.name!r} has no output {_presents(port.name)[0]!r}"
                 )
             self.carried[port.name] = _carried(role, port, self.facts.outputs.get(present or ""))
-            self.positions[port.name] = position
+            self.places[port.name] = place
         for name in (*self.carried, *pasts):
             if name not in encoded and (present := present_of(name, outputs)):
                 self.presents[name] = outputs[present]
@@ -157,13 +155,13 @@ def fixed_size(tensor: object, axis: int) -> int | None:
     return size if isinstance(size, int) else None
 
 
-def _feed(position: int, port: Port) -> Feed:
+def _feed(place: int, port: Port) -> Feed:
     if port.name not in FEEDS or not isinstance(port.type, TensorType):
         raise ValueError(f"there is no value to give its input {port.name!r}")
     is_fixed = any((fixed_size(port.type, axis) or 1) > 1 for axis in (-2, -1))
     if is_fixed or len(port.type.shape or ()) > 2 + (port.name == POSITIONS):
         raise ValueError(f"{port.name!r} is {port.type}, which is not one sequence of any length")
-    return Feed(position, FEEDS[port.name], port.type)
+    return Feed(place, FEEDS[port.name], port.type)
 
 
 def _carried(role: Role, port: Port, present: TensorType | None) -> Carried:

@@ -86,7 +86,10 @@ class Row(NamedTuple):
 
 
 class State:
-    """`longest` is the most tokens that a row will need room for."""
+    """The tokens of some sequences, and the carried tensors that the model has made of them.
+
+    `longest` is the most tokens that a row will need room for.
+    """
 
     def __init__(self, layout: Layout, sources: Sequence[int], longest: int) -> None:
         self.layout, self.longest = layout, longest
@@ -162,6 +165,7 @@ class State:
                 places[name][...] = array
 
     def _restack(self, tensors: Mapping[str, Array]) -> None:
+        """Sort the tensors into new banks, once a window has given them other lengths."""
         rows, alike = len(self.tokens), defaultdict(list)
         for name, array in tensors.items():
             like = self.layout.carried[name]
@@ -186,9 +190,9 @@ class State:
         """Become a copy of these rows: those of one state, or of several that are whole."""
         first, width = rows[0].state, max(row.length for row in rows)
         banks = []
-        for index, like in enumerate(first.banks):
-            length = width if first.is_whole else min(width, like.length)
-            bank = Bank(like.names, like.like, len(rows), length, self._capacity(length, len(rows)))
+        for index, old in enumerate(first.banks):
+            length = width if first.is_whole else min(width, old.length)
+            bank = Bank(old.names, old.like, len(rows), length, self._capacity(length, len(rows)))
             for target, (state, row, count) in enumerate(rows):
                 tokens = state._held(state.banks[index], row)[:count]
                 start = length - len(tokens) if self.layout.ends_align else 0

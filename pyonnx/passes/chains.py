@@ -9,6 +9,7 @@ import numpy as np
 from pyonnx.ir import Graph, Node, Value
 from pyonnx.ops import traits_of
 from pyonnx.ops.fused.chains import Link
+from pyonnx.passes.fusions.facts import aligned
 from pyonnx.passes.precision.ranges import is_float32, is_narrow
 
 NAME = "elementwise_chains"
@@ -76,8 +77,7 @@ def _is_broadcast(inner: Value, result: Value) -> bool:
     small, large = inner.tensor.shape, result.tensor.shape
     if small is None or large is None:
         return small is not None and all(dim == 1 for dim in small)
-    padded = (1,) * (len(large) - len(small)) + small
-    return any(a == 1 and b != 1 for a, b in zip(padded, large))
+    return any(a == 1 and b != 1 for a, b in zip(aligned(small, len(large)), large))
 
 
 def _replace(members: list[Node]) -> None:

@@ -12,18 +12,18 @@ from pyonnx.ops import having
 IDS, MASK, POSITIONS = "input_ids", "attention_mask", "position_ids"
 LOGITS, PAST, PRESENT = "logits", "past", "present"
 
+_GROUP_QUERY = "com.microsoft.GroupQueryAttention"
+_LAST_POSITIONS, _BIAS = 5, 10  # Among its inputs.
 _LOOKUPS = ("Gather", "com.microsoft.GatherBlockQuantized")
 _KEEPING_VALUES = ("Cast", "Expand", "Identity", *having("reshapes"))
 _ANGLE_TABLES = {  # Which input is the table of cosines, with a row for each position.
     "RotaryEmbedding": 1,
     "com.microsoft.RotaryEmbedding": 2,
-    "com.microsoft.GroupQueryAttention": 7,
+    _GROUP_QUERY: 7,
 }
-_GROUP_QUERY = "com.microsoft.GroupQueryAttention"
 _MASKED_ATTENTION = ("Attention", "pyonnx.Attention")
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 _KEEPING_LENGTHS = (*_KEEPING_VALUES, "Gather", "Slice")
-_LAST_POSITIONS, _BIAS = 5, 10  # Among its inputs.
 _MOST_TRIVIAL_LENGTH = 2  # A comparison up to this only tells a prompt from a single token.
 
 
@@ -61,7 +61,7 @@ def describe_decoder(model: Model, switches: frozenset[int]) -> Decoder | None:
         min((limit for name, limit in limits if name == kind), default=None)
         for kind in (IDS, POSITIONS)
     )
-    nodes = [node for scope in graph.walk() for node in scope.nodes]
+    nodes = graph.all_nodes()
     rows_interact = any(node.op == "DynamicQuantizeLinear" for node in nodes)
     return Decoder(
         model.inputs, outputs, vocabulary, context, _lengths(nodes), rows_interact, switches
@@ -70,7 +70,7 @@ def describe_decoder(model: Model, switches: frozenset[int]) -> Decoder | None:
 
 def length_switches(graph: Graph) -> frozenset[int]:
     """A decoder's `switches`, to be found before fusions hide its comparisons."""
-    nodes = (node for scope in graph.walk() for node in scope.nodes if node.op in _COMPARISONS)
+    nodes = (node for node in graph.all_nodes() if node.op in _COMPARISONS)
     return frozenset(length for node in nodes for length in _switches(node))
 
 
@@ -105,13 +105,15 @@ def _offset_from_length(value: Value | None) -> int | None:
 
 
 def _whole_number(value: Value | None) -> int | None:
+    """As `_integer`, but a float will do, since lengths are often compared as floats."""
     array = value.constant if value else None
     if array is not None and array.size == 1 and array.dtype.kind == "f":
         return int(array.item()) if array.item().is_integer() else None
-    return _number(value)
+    return _integer(value)
 
 
 def _lengths(nodes: list[Node]) -> Lengths:
+    """GroupQueryAttention sees padding only if it is given each length, or else a bias."""
     kinds = {
         (_is_counted(node.input(_LAST_POSITIONS)), node.input(_BIAS) is not None)
         for node in nodes
@@ -165,7 +167,7 @@ def _source(indices: Value | None, names: Mapping[Value, str]) -> tuple[str, int
     while indices is not None and (node := indices.producer) is not None:
         if _counts_tokens(node):
             return POSITIONS, offset
-        if node.op == "Add" and (added := _number(node.input(1))) is not None:
+        if node.op == "Add" and (added := _integer(node.input(1))) is not None:
             offset += added
         elif node.op not in _KEEPING_VALUES:
             break
@@ -176,14 +178,14 @@ def _source(indices: Value | None, names: Mapping[Value, str]) -> tuple[str, int
 def _counts_tokens(node: Node) -> bool:
     """Whether this is how a model without `position_ids` counts on from the cache's length."""
     if node.op == "Range":
-        return _number(node.input(0)) is None and _number(node.input(2)) == 1
-    if node.op != "Add" or _number(node.input(1)) is not None:
+        return _integer(node.input(0)) is None and _integer(node.input(2)) == 1
+    if node.op != "Add" or _integer(node.input(1)) is not None:
         return False
     steps = node.inputs[0].producer if node.inputs[0] else None
-    return steps is not None and steps.op == "Range" and _number(steps.input(2)) == 1
+    return steps is not None and steps.op == "Range" and _integer(steps.input(2)) == 1
 
 
-def _number(value: Value | None) -> int | None:
+def _integer(value: Value | None) -> int | None:
     array = value.constant if value else None
     is_integer = array is not None and array.size == 1 and array.dtype.kind in "iu"
     return int(array.item()) if array is not None and is_integer else None

@@ -38,7 +38,7 @@ class Job:
     report: Report | None = None  # Where fusions record what they did and refused.
     narrowing: Narrowing = field(init=False)
     decoder: Decoder | None = field(init=False, default=None)
-    switches: frozenset[int] = frozenset()  # For `decoder`.
+    switches: frozenset[int] = field(init=False, default=frozenset())  # For `decoder`.
 
     @property
     def graph(self) -> Graph:
@@ -72,7 +72,8 @@ def fuse(rules: RuleSet, portable: bool | None = None) -> Stage:
     )
 
 
-def _find_kept(job: Job) -> None:
+def _prepare_narrowing(job: Job) -> None:
+    """First of all, while the nodes that `keep_float32` names are still there."""
     job.narrowing = Narrowing(job.graph, job.precision)
 
 
@@ -105,7 +106,7 @@ def _find_decoder(job: Job) -> None:
 
 
 PIPELINE: list[Stage | Place] = [
-    Stage("none", _find_kept),
+    Stage("none", _prepare_narrowing),
     Stage("none", lambda job: bind_custom_operators(job.graph, job.operators)),
     Stage("none", lambda job: upgrade(job.model, keep={MICROSOFT} if job.portable else ())),
     Stage("none", _type_loops),

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyonnx.ir import Dim, Node, Value
+from pyonnx.ir import Node, Value
 from pyonnx.ops.core.builder import build, fused, op
 from pyonnx.passes.fusions import digits, facts
 from pyonnx.passes.fusions.facts import FLOAT32, operand
 from pyonnx.passes.patterns import Pattern, like, scalar, scalar_operand
 from pyonnx.passes.rewriter import fusion, require
+from pyonnx.passes.simplifications.reshapes import asked_dims
 
 _VIEWS_SEARCHED = 4
 _LARGEST_FACTOR = 1e4  # A product without a larger one might leave the range of float32.
@@ -122,7 +123,10 @@ def _repeated_heads(value: Value) -> _RepeatedHeads | None:
     return None
 
 
-def _negated(test: Value) -> Value:
+def _scored(test: Value | None, kept: Node | None) -> Value | None:
+    """Where the scores count: a Where that is `kept` has them first, and any other its fill."""
+    if test is None or kept is not None:
+        return test
     negation = _producer(test, "Not")
     return op.Not(test) if negation is None else operand(negation, 0)
 
@@ -154,7 +158,7 @@ def attention(
     guard: Node | None = None,
 ) -> Value:
     q, k, v, scale, group = _operands(q, kt, v, softmax, factor, divisor)
-    scored = test if kept or test is None else _negated(test)
+    scored = _scored(test, kept)
     inputs = q, k, v, _combined(bias, scored, fill, mask), scored
     options = {"nan_to_zero": guard is not None, "divides": digits.needs_true_division(divisor)}
     return fused.Attention(*inputs, scale=scale, group=group, **options)
@@ -194,7 +198,7 @@ def conformer_attention(
         is_exact = digits.is_power_of_two(factor / divisor) and abs(factor) < abs(divisor)
         require(is_exact, "scaling the terms apart would round away what they cancel")
         term = op.Mul(term, np.float32(factor / divisor))
-    scored = test if kept or test is None else _negated(test)
+    scored = _scored(test, kept)
     inputs = q, k, v, _combined(term, scored, fill, None), scored
     options = {"clears": clearing is not None, "divides": digits.needs_true_division(divisor)}
     return fused.Attention(*inputs, scale=scale, group=group, **options)
@@ -207,12 +211,6 @@ def _heads_in_the_batch(
     again = like.Reshape(like.Reshape(scores, flat), wide)
     merged = like.Reshape(scores | (scores | again) + mask, flat).named("merge")
     return like.MatMul(like.Softmax(merged).named("softmax"), v)
-
-
-def _asked_dims(reshape: Node) -> tuple[Dim, ...]:
-    """The result's dims unless it is empty, when a computed size of 0 would mean "as before"."""
-    dims, asked = reshape.output.tensor.dims, operand(reshape, 1).tensor.symbols()
-    return tuple(dim if isinstance(size, int) else size for dim, size in zip(dims, asked))
 
 
 @fusion(_heads_in_the_batch)
@@ -232,11 +230,11 @@ def flattened_attention(
 
 
 def _split_heads(q: Value, kt: Value, v: Value, split: Node, merge: Node) -> int:
-    flat, wide = operand(split, 0).tensor.dims, _asked_dims(split)
+    flat, wide = operand(split, 0).tensor.dims, asked_dims(split)
     is_batched = all(x.tensor.rank == 3 and x.tensor.dims[0] == flat[0] for x in (q, kt, v))
     require(is_batched, "queries, keys and values may not be stacks of as many matrices")
     is_split = len(wide) == operand(merge, 0).tensor.rank == 4 and wide[2:] == flat[1:]
-    require(is_split and _asked_dims(merge) == flat, "the Reshapes may not just split heads")
+    require(is_split and asked_dims(merge) == flat, "the Reshapes may not just split heads")
     return facts.size(wide[1], "the number of heads")
 
 
@@ -285,7 +283,7 @@ def relative_attention(
         is_whole = bias.tensor.dims == product.output.tensor.dims
         require(is_whole, "the added term may not have the shape of the scores")
         bias = op.Reshape(bias, operand(split, 1), **split.attrs)
-    scored = test if kept or test is None else _negated(test)
+    scored = _scored(test, kept)
     masks = _combined(bias, scored, fill, mask), scored
     return _attention_by_heads(q, kt, v, softmax, heads, *masks)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from pyonnx.ir import Array, Value
 from pyonnx.ops import traits_of
+from pyonnx.passes.precision import ranges
 from pyonnx.passes.rewriter import require
 
 _GRAIN = 2**10  # Multiples of its reciprocal count as round weights.
@@ -52,7 +53,7 @@ def scaled(elements: Array, factors: Array | float) -> Array:
     """Their product, unless it overflows, or underflows as a whole."""
     with np.errstate(all="ignore"):
         folded: Array = elements * factors
-    peak = max(folded.max(initial=0), -folded.min(initial=0))
+    peak = ranges.peak(folded)
     require(np.isfinite(peak), "the scaled constants would not be finite")
     is_normal = peak >= np.finfo(folded.dtype).tiny * _MODERATE
     require(

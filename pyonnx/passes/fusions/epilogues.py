@@ -5,11 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from pyonnx.ir import Node, Value, constant
 from pyonnx.ops.core.builder import build, fused
-from pyonnx.ops.core.numerics import finite_range
 from pyonnx.ops.core.registry import FUSED, having
 from pyonnx.ops.fused.layers import CLAMPS, Activation
 from pyonnx.passes.fusions import digits, facts
@@ -109,14 +106,8 @@ def product_clamp(
     product: Node, root: Node, low: float = -math.inf, high: float = math.inf
 ) -> Value | None:
     """Bounds of any spelling, and any number of them in a row."""
-    if root.op == "Relu":
-        low = 0.0
-    elif root.op == "Clip":
-        rank = len(product.output.tensor.shape or ())
-        low, high = (
-            default if bound is None else facts.number(bound, "a bound", rank)
-            for bound, default in zip(map(root.input, (1, 2)), finite_range(np.dtype(np.float32)))
-        )
+    if root.op in ("Relu", "Clip"):
+        low, high = facts.bounds(root, len(product.output.tensor.shape or ()))
     require(not math.isnan(low) and not math.isnan(high), "a bound is NaN")
     epilogue = _epilogue_of(product)
     earlier = epilogue.activation or Activation("clamp", -math.inf, math.inf)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from pyonnx.ir import Array, Dim, Node, Value, constant, symbolic
 from pyonnx.ops import op
+from pyonnx.ops.core.numerics import finite_range
 from pyonnx.passes.rewriter import Refusal, require
 
 FLOAT32 = (np.dtype("float32"),)
@@ -41,6 +43,17 @@ def number(value: Value, role: str, rank: int) -> float:
     elements = array(value, role)
     require(elements.size == 1 and elements.ndim <= rank, f"{role} is not a scalar")
     return float(elements.item())
+
+
+def bounds(clamp: Node, rank: int) -> tuple[float, float]:
+    """The lower and the upper one of a Relu or a Clip, on a float32 tensor of this rank."""
+    if clamp.op == "Relu":
+        return 0.0, math.inf
+    low, high = (
+        default if bound is None else number(bound, "a bound", rank)
+        for bound, default in zip(map(clamp.input, (1, 2)), finite_range(np.dtype(np.float32)))
+    )
+    return low, high
 
 
 def size(dim: Dim, role: str) -> int:
@@ -102,6 +115,10 @@ def along_axis(value: Value, target: Sequence[Dim], axis: int) -> Array | None:
         return None
     flat = value.constant.reshape(-1)
     return flat if flat.size == length else np.repeat(flat, length)
+
+
+def has_strides_or_pads(conv: Node) -> bool:
+    return set(conv.attrs["strides"] or [1]) != {1} or any(conv.attrs["pads"] or ())
 
 
 def permutation(transpose: Node) -> tuple[int, ...]:

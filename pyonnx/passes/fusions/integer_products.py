@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pyonnx.ir import Array, Node, Value
+from pyonnx.ir import Array, Node, Value, constant
 from pyonnx.ops.core.builder import fused
 from pyonnx.passes.fusions import facts
 from pyonnx.passes.fusions.facts import BYTES, FLOAT32, operand
@@ -47,16 +47,8 @@ def scaled_matmul(
             value.tensor.dims in ((), (1,)) and value.tensor.dtype == dtype
         )
         require(is_scalar, "A has more than one scale or zero point")
-    n = matrix.shape[1]
-    return fused.ScaledMatMul(
-        a,
-        b,
-        None,
-        None,
-        np.ones((), np.float32) if a_scale is None else a_scale,
-        a_zero_point,
-        _for_columns(b_scale, product, "B's scale") if b_scale else np.ones(n, np.float32),
-        _for_columns(b_zero_point, product, "B's zero point")
-        if b_zero_point
-        else np.zeros(n, matrix.dtype),
-    )
+    one = constant(np.float32(1))
+    scales = _for_columns(b_scale or one, product, "B's scale")
+    b_zero_point = b_zero_point or constant(np.zeros((), matrix.dtype))
+    zero_points = _for_columns(b_zero_point, product, "B's zero point")
+    return fused.ScaledMatMul(a, b, None, None, a_scale or one, a_zero_point, scales, zero_points)

@@ -165,7 +165,7 @@ def _foldable(value: Value) -> Array:
     return elements
 
 
-def _misfit(value: Value) -> None:
+def _refuse_if_constant(value: Value) -> None:
     """Only a constant that fails to become a scale or a bias is worth a mention."""
     if value.constant is not None:
         raise Refusal("the constant does not follow the normalised axes")
@@ -180,7 +180,7 @@ def norm_scale(x: Value, factor: Value, norm: Node, moved: Node | None = None) -
             if gains is not None:
                 epsilon = norm.attrs["epsilon"]
                 return op.InstanceNormalization(x, gains, np.zeros_like(gains), epsilon=epsilon)
-        _misfit(factor)
+        _refuse_if_constant(factor)
         return None
     if _is_bare(norm):
         return _rebuilt(norm, moved, scale, bias)
@@ -193,7 +193,7 @@ def norm_bias(addend: Value, norm: Node, moved: Node | None = None) -> Value | N
         return None
     bias, old_bias = _parameter(addend, norm, moved), norm.input(2)
     if bias is None:
-        _misfit(addend)
+        _refuse_if_constant(addend)
         return None
     if old_bias is not None and not _is_all(old_bias, 0):
         total = digits.merged(_foldable(old_bias), _foldable(bias), after_exact=False)

@@ -109,18 +109,21 @@ def unwrap_transposes(node: Node, _: Sweep) -> Replacement:
         return None
     dims, extra = x.tensor.dims, x.tensor.rank - len(perm)
     whole = (*range(extra + 1), *(axis + extra for axis in perm[1:]))
-    if _meant_dims(join)[1:] != [*dims[extra + 1 :]]:
+    if asked_dims(join)[1:] != dims[extra + 1 :]:
         return None
-    if _meant_dims(node) != [dims[axis] for axis in whole]:
+    if asked_dims(node) != tuple(dims[axis] for axis in whole):
         return None
     return op.Transpose(x, perm=whole)
 
 
-def _meant_dims(node: Node) -> list[Dim]:
-    """The output's dims, but with a target's symbolic sizes taken at their word."""
+def asked_dims(node: Node) -> tuple[Dim, ...]:
+    """A reshape's dims, with a target's symbolic sizes taken at their word.
+
+    They are the output's unless it is empty, when a computed size of 0 would mean "as before".
+    """
     dims = node.output.tensor.dims
     entries = _target(node) or dims
-    return [size if isinstance(entry, int) else entry for entry, size in zip(entries, dims)]
+    return tuple(size if isinstance(entry, int) else entry for entry, size in zip(entries, dims))
 
 
 @simplification("Reshape")

@@ -31,9 +31,9 @@ class _Part(NamedTuple):
 
 
 def _pointwise_weights(conv: Node) -> Array | None:
-    w, attrs = facts.array(operand(conv, 1), "the weight"), conv.attrs
-    is_plain = set(attrs["strides"] or [1]) == {1} and not any(attrs["pads"] or ())
-    is_pointwise = is_plain and attrs["group"] == 1 and set(w.shape[2:]) == {1} and w.size
+    w = facts.array(operand(conv, 1), "the weight")
+    is_plain = conv.attrs["group"] == 1 and not facts.has_strides_or_pads(conv)
+    is_pointwise = is_plain and set(w.shape[2:]) == {1} and w.size
     return w if is_pointwise and conv.output.tensor.dtype == w.dtype == np.float32 else None
 
 
@@ -90,7 +90,7 @@ def conv_before_resize(resize: Node, root: Node) -> Value | None:
     weights, bias = _pointwise_weights(root), root.input(2)
     if weights is None or not _early_resize(_Part(resize.output, weights), added_passes=0):
         return None
-    is_blended = bias is not None and resize.attrs["mode"] != "nearest"
+    is_blended = resize.attrs["mode"] != "nearest"
     if is_blended and bias and not digits.suits_a_bias(facts.array(bias, "the bias")):
         return None
     return _resized_conv(root, resize, weights, bias)

@@ -24,8 +24,7 @@ def conv_pair(x: Value, first_w: Value, first: Node, w: Value, root: Node) -> Va
     require(
         attrs["group"] == 1 and first.input(3) is None, "the first Conv has groups or a residual"
     )
-    is_plain = set(attrs["strides"] or [1]) == {1} and not any(attrs["pads"] or ())
-    require(is_plain, "the first Conv has strides or pads")
+    require(not facts.has_strides_or_pads(first), "the first Conv has strides or pads")
     require(set(root.attrs["dilations"] or [1]) <= {1, 2}, "the second Conv is widely dilated")
     require(
         facts.size(expanding[0], "the width") >= facts.size(expanding[1], "the width"),

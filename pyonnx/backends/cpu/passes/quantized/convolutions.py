@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyonnx.backends.cpu.passes.quantized.operands import (
+    DEQUANTIZE,
     channel_vector,
     channel_weights,
     dequantized,
@@ -114,12 +114,7 @@ def _clamped_grid(grid: Grid, clamp: Node | None) -> Grid:
     require(not digits.needs_true_division(grid.scale), "the scale's reciprocal would break ties")
     if clamp is None:
         return grid
-    low, high = (
-        default if bound is None else facts.number(bound, "a bound", 1)
-        for bound, default in zip(
-            (clamp.input(1), clamp.input(2)), (0 if clamp.op == "Relu" else -math.inf, math.inf)
-        )
-    )
+    low, high = facts.bounds(clamp, 1)
     require(low <= high, "the bounds are not in order")
     ends = grid.quantize(np.array([low, high], np.float32))
     return grid._replace(low=int(ends[0]), high=int(ends[1]))
@@ -138,7 +133,7 @@ def integer_conv_rounding(conv: Node, root: Node, clamp: Node | None = None) -> 
 
 
 def _added_to(addend: Pattern) -> Pattern:
-    rounded = any_of(["pyonnx.DequantizeLinear"], _integer_conv()).named("rounded")
+    rounded = any_of([DEQUANTIZE], _integer_conv()).named("rounded")
     return (rounded | _integer_conv()) + dequantized(addend, "source")
 
 
