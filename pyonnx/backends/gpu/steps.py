@@ -166,6 +166,7 @@ class Step:
             operands.append(value)
         keywords = kernel.form.keywords(instruction.attrs, count)
         outputs = as_outputs(kernel.form.function(trace, *operands, **keywords), count)
+        require(all(trace.can_fetch(y) for y in outputs if type(y) is Tensor))
         return Traced(0, inputs, outputs, trace.launches, trace.grown, trace.algorithm, trace.flops)
 
 

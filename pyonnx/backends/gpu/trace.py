@@ -11,10 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from pyonnx.backends.gpu.device import Buffer, Device
-from pyonnx.backends.gpu.shaders import Operand, Shader, shader_for
+from pyonnx.backends.gpu.shaders import PARAMETER_BYTES, Operand, Shader, shader_for
 from pyonnx.backends.gpu.tensors import (
     FLOAT16,
     FLOAT32,
+    MOST_AXES,
     STORED,
     Declined,
     Fed,
@@ -23,6 +24,7 @@ from pyonnx.backends.gpu.tensors import (
     Tensor,
     dense_strides,
     element_of,
+    merged,
     require,
     stored,
 )
@@ -107,6 +109,13 @@ class Trace:
         require(size <= self.limits.binding)
         unit = 1 << (size.bit_length() - 2)
         return min(-(-size // unit) * unit, self.limits.binding)
+
+    def can_fetch(self, x: Tensor) -> bool:
+        """Whether the host could read it. A view may be too large or tangled to copy to C order."""
+        fits = 4 * x.size <= self.limits.binding
+        if fits and (x.ndim <= MOST_AXES or len(merged(x.shape, x.strides)[0]) <= MOST_AXES):
+            return True
+        return x.is_dense and not x.offset
 
     def room_after(self, past: Tensor, shape: Sequence[int]) -> Tensor | None:
         """`past`, made longer in place, if it is a cache that is due to have this shape."""
@@ -206,6 +215,7 @@ class Trace:
             packed = shader.pack(*numbers)
         except struct.error as error:  # A number needs more than 32 bits.
             raise Declined from error
+        require(len(packed) <= PARAMETER_BYTES)
         self.launches.append(Launch(shader, groups, packed, tuple(memories)))
 
 

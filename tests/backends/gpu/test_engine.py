@@ -138,6 +138,22 @@ def test_a_tensor_larger_than_a_binding_is_the_cpus(limits):
     assert_same(open_session(model).run(None, feeds), run_numpy(model, feeds))
 
 
+@pytest.mark.parametrize(
+    "node",
+    [("Expand", sample(60, 1), np.array([60, 60])), ("Transpose", sample(*[2] * 9))],
+    ids=["larger than a binding", "with nine axes"],
+)
+def test_a_view_that_cant_be_copied_is_the_cpus(node, limits):
+    limits(binding=8192)
+    model, feeds = node_model(*node)
+    assert_same(open_session(model).run(None, feeds), run_numpy(model, feeds))
+
+
+def test_more_operands_than_a_shader_has_parameters_for_are_the_cpus():
+    model, feeds = node_model("Sum", *(sample(3, seed=seed) for seed in range(29)))
+    assert_same(open_session(model).run(None, feeds), run_numpy(model, feeds))
+
+
 def test_a_long_dispatch_is_folded(limits):
     limits(groups=4)
     check(*node_model("Neg", sample(11 * 1024 - 3)))

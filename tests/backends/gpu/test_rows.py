@@ -72,6 +72,11 @@ def test_reductions(axes, limits):
     check_node("ReduceMax", x, np.array(axes), constant=[1], keepdims=0)
 
 
+def test_log_sum_exp_at_the_ends_of_the_range():
+    ends = np.array([np.finfo("f4").min, np.finfo("f4").max, -np.inf, np.inf, 1], "f4")
+    check_node("ReduceLogSumExp", np.stack([ends, ends]), np.array([0]), constant=[1])
+
+
 @pytest.mark.parametrize("last", [0, 1])
 def test_searches_break_ties_as_numpy_does(last):
     x = np.round(sample(4, 700))

@@ -104,7 +104,7 @@ def norm(trace: Trace, x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def _log_sum_exp(trace: Trace, x: Tensor, axes: Sequence[int]) -> Tensor:
-    peak = apply(trace, "Clip", reduce(trace, "max", x, axes), np.float32(-3e38), np.float32(3e38))
+    peak = apply(trace, "Clip", reduce(trace, "max", x, axes))  # To the finite range.
     sums = reduce(trace, "sum", x, axes, term="exponential(vec4f(value)).x", centres=peak)
     return apply(trace, "Add", apply(trace, "Log", sums), peak)
 
