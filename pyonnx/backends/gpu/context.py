@@ -52,20 +52,20 @@ class GpuContext:
         self._pool: dict[tuple[int, int], list[Buffer]] = defaultdict(list)
         self._pooled: set[Buffer] = set()
         self._recordings: OrderedDict[Hashable, Stretch] = OrderedDict()
-        self._stretches: set[Hashable] = set()
+        self._starts: set[Hashable] = set()  # Of the stretches that have been recorded.
         self._bindings: weakref.WeakKeyDictionary[Buffer, dict[Hashable, Any]]
         self._bindings = weakref.WeakKeyDictionary()
 
     def recall(self, key: Hashable) -> Stretch | None:
-        recording = self._recordings.get(key)
-        if recording is not None:
+        stretch = self._recordings.get(key)
+        if stretch is not None:
             self._recordings.move_to_end(key)
-        return recording
+        return stretch
 
-    def remember(self, stretch: Hashable, key: Hashable, recording: Stretch) -> None:
-        self._stretches.add(stretch)
-        self._recordings[key] = recording
-        if len(self._recordings) > _MOST_RECORDINGS + len(self._stretches):
+    def remember(self, start: Hashable, key: Hashable, stretch: Stretch) -> None:
+        self._starts.add(start)
+        self._recordings[key] = stretch
+        if len(self._recordings) > _MOST_RECORDINGS + len(self._starts):
             self._recordings.popitem(last=False)
 
     def held(self) -> frozenset[Buffer]:

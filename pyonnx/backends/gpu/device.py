@@ -39,7 +39,6 @@ class Limits(NamedTuple):
     binding: int  # Bytes of one tensor.
     groups: int  # Along one side of a dispatch.
     buffers: int  # That one shader may bind.
-    shared: int  # Bytes of workgroup memory.
     alignment: int  # Of a dispatch's parameters.
     full_grid: int  # Workgroups that keep it busy. WebGPU doesn't tell, so this goes by its kind.
 
@@ -82,7 +81,6 @@ class Device:
             & -16,
             limits["max-compute-workgroups-per-dimension"],
             limits["max-storage-buffers-per-shader-stage"],
-            limits["max-compute-workgroup-storage-size"],
             max(limits["min-uniform-buffer-offset-alignment"], 16),
             _FULL_GRIDS.get(info.kind, _FULL_GRIDS["discrete"]),
         )

@@ -35,6 +35,7 @@ class Plan:
         self._mark_steering()
 
     def _mark_steering(self) -> None:
+        """Find the steps whose results decide a later step's shapes."""
         needed: set[int] = set()
         for instruction, step in zip(reversed(self.instructions), reversed(self.steps)):
             step.steers = not needed.isdisjoint(instruction.outputs)
@@ -55,9 +56,9 @@ class Stretch:
         self.recording: Recording
         self.stop = 0
         self.is_declined = False  # Whether the instruction at `stop` is for the CPU.
-        self.dropped: list[int] = []
-        self.grown: set[object] = set()
-        self.last: Traced | None = None
+        self.dropped: list[int] = []  # Slots that it empties.
+        self.grown: set[object] = set()  # The memory of the caches that it makes longer.
+        self.last: Traced | None = None  # Its last step, for the profile.
 
 
 class Frame:
@@ -176,6 +177,7 @@ class Frame:
         return True
 
     def _stretch(self, start: int, end: int) -> Stretch:
+        """An earlier one, if all that it depends on is the same. It may stop before `end`."""
         context, plan = self.context, self.plan
         inputs = {slot: _described(slot, value) for slot, value in self.values.items()}
         rooms = tuple((context.rooms or {}).values())
@@ -194,6 +196,7 @@ class Frame:
         return stretch
 
     def _record(self, start: int, end: int, inputs: dict[int, Any]) -> Stretch:
+        """Trace steps until one needs the host, and plan to fetch what the host then wants."""
         plan, context = self.plan, self.context
         stretch, values = Stretch(), {**plan.constants, **inputs}
         launches: list[Launch] = []
@@ -270,6 +273,7 @@ def fetch(context: GpuContext, tensors: dict[int, Tensor]) -> dict[int, Array]:
 
 
 def _for_the_host(trace: Trace, tensors: dict[int, Tensor]) -> dict[int, Tensor]:
+    """Those that fit one read-back, each at the start of its memory and in C order."""
     fetched: dict[int, Tensor] = {}
     total = 0
     for slot, tensor in tensors.items():

@@ -53,14 +53,14 @@ class Step:
         """Whether it is arithmetic on sizes, which the host does once for each recording."""
         if instruction.op in SIZE_READERS:
             return isinstance(inputs[0], Tensor | Known | Fed)
-        must_be = self.kernel is None or self.steers
-        if not self.is_pure or (self.hints.is_product and not must_be):
+        is_forced = self.kernel is None or self.steers
+        if not self.is_pure or (self.hints.is_product and not is_forced):
             return False
         return all(
             x is None
             or (
                 type(x) is Known
-                and (must_be or not x.is_constant or x.array.size <= FEWEST_WEIGHTS)
+                and (is_forced or not x.is_constant or x.array.size <= FEWEST_WEIGHTS)
             )
             or (type(x) is Fed and self.steers and math.prod(x.shape) <= FEW)
             for x in inputs

@@ -7,7 +7,7 @@ rounded or wrapped: its node runs on the CPU.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,7 +22,7 @@ FLOAT32, FLOAT16, BOOL, INT64 = map(np.dtype, ("float32", "float16", "bool", "in
 INTEGERS = frozenset(np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8))
 FLOATS = frozenset([FLOAT32])
 ALL_DTYPES = INTEGERS | {FLOAT32, FLOAT16, BOOL}
-STORED = {
+STORED = {  # By the `element` of a tensor, which is its type in WGSL.
     "f32": FLOAT32,
     "f16": FLOAT16,
     "i32": np.dtype(np.int32),
@@ -72,8 +72,8 @@ class Tensor:
     """Elements on the device. Strides and the offset count elements. It is never changed."""
 
     memory: Scratch | Buffer
-    element: str
-    dtype: DType
+    element: str  # How they are stored.
+    dtype: DType  # What the model calls them.
     shape: Shape
     strides: Shape
     offset: int = 0
@@ -157,9 +157,9 @@ def address(array: Array) -> int:
     return start
 
 
-def phantom(shape: Sequence[int], dtype: Any = np.uint8) -> Array:
+def phantom(shape: Sequence[int]) -> Array:
     """An array without memory, for a NumPy form that reads only its shape."""
-    return np.ndarray(shape, dtype, bytes(8), 0, (0,) * len(shape))
+    return np.ndarray(shape, np.uint8, bytes(1), 0, (0,) * len(shape))
 
 
 def dense_strides(shape: Sequence[int], order: Sequence[int] | None = None) -> Shape:
@@ -186,15 +186,24 @@ def merged(shape: Sequence[int], *strides: Sequence[int]) -> tuple[Shape, list[S
     return tuple(sizes), list(zip(*steps)) or [()] * len(strides)
 
 
-def walk(shape: Sequence[int], *strides: Sequence[int]) -> list[Shape]:
-    """The sizes and then each tensor's strides, merged, as a shader's `Axes`: innermost first."""
-    sizes, steps = merged(shape, *strides)
+def shader_axes(
+    lists: Mapping[str, Sequence[int]], order: Sequence[int] | None = None
+) -> dict[str, Any]:
+    """Parameters of WGSL's type `Axes`, by name: merged, and with the innermost axis first.
+
+    The first list has the sizes, and each other one a tensor's strides. `order` picks the axes to
+    walk, from the outermost.
+    """
+    chosen = (x if order is None else [x[axis] for axis in order] for x in lists.values())
+    sizes, strides = merged(*chosen)
     spare = MOST_AXES - len(sizes)
     require(spare >= 0)
-    return [sizes[::-1] + (1,) * spare, *(step[::-1] + (0,) * spare for step in steps)]
+    padded = [sizes[::-1] + (1,) * spare, *(own[::-1] + (0,) * spare for own in strides)]
+    return dict(zip(lists, padded))
 
 
 def element_of(dtype: DType) -> str:
+    """How the device stores this type, unless the precision policy narrows it."""
     require(dtype in ALL_DTYPES)
     return "f32" if dtype.kind == "f" else "i32"
 

@@ -183,7 +183,9 @@ class Trace:
         Args:
             parameters: The fields of `p`: ints, floats, and tuples of 4 or 8 ints.
             wide: Whether the shader writes only aligned vectors.
+            may_fault: Whether it calls `fault_if`.
             spare: Only compile it, as other shapes may need it.
+            constants: What the file's `$name`, `#if` and `#for` read.
         """
         fields: list[tuple[str, str]] = []
         numbers: list[float] = []

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pyonnx.backends.gpu.kernels.elementwise import apply, copy, elementwise
+from pyonnx.backends.gpu.kernels.elementwise import apply, copy, evaluate
+from pyonnx.backends.gpu.kernels.expressions import Formula, Term
 from pyonnx.backends.gpu.kernels.indexing import take
 from pyonnx.backends.gpu.kernels.movement import concat, extend, flip, reshape
 from pyonnx.backends.gpu.kernels.reductions import reduce
@@ -17,13 +18,13 @@ from pyonnx.backends.gpu.tensors import (
     FLOAT16,
     FLOAT32,
     INTEGERS,
+    Declined,
     Tensor,
     require,
-    walk,
+    shader_axes,
 )
 from pyonnx.backends.gpu.trace import Trace, groups_for
 from pyonnx.ir import Array, Node
-from pyonnx.ops.fused.chains import Link
 from pyonnx.ops.fused.layers import early_share
 from pyonnx.ops.microsoft.decoding import is_plain_group_query
 
@@ -31,12 +32,6 @@ _BLOCK = 32  # Queries of a workgroup, and columns of the values that it weighs 
 _THIN_QUERIES = 4
 _WIDEST_VALUES = 256  # Columns whose sums fit in registers. More take several launches.
 _NO_WINDOW = 2**30
-_ROTATE = [  # x * cos + turned * signs * sin, of inputs in that order.
-    Link("Mul", (0, 1), {}),
-    Link("Mul", (2, 3), {}),
-    Link("Mul", (6, 4), {}),
-    Link("Add", (5, 7), {}),
-]
 
 
 def _attend(
@@ -85,11 +80,12 @@ def _attend(
 
 def _addressing(heads: tuple[int, ...], tensors: dict[str, Tensor]) -> dict[str, Any]:
     names = ("q", "k", "v", "y", "mask", "scored", "lengths")
-    strides = [tensors[n].strides if n in tensors else (0,) * (len(heads) + 2) for n in names]
-    sizes, *steps = walk(heads, *(own[:-2] for own in strides))
-    parameters: dict[str, Any] = {"heads": sizes}
-    for name, own, step in zip(names, strides, steps):
-        parameters |= {f"{name}_heads": step, f"{name}_row": own[-2], f"{name}_step": own[-1]}
+    absent = (0,) * (len(heads) + 2)
+    strides = {name: tensors[name].strides if name in tensors else absent for name in names}
+    of_heads = {f"{name}_heads": own[:-2] for name, own in strides.items()}
+    parameters = shader_axes({"heads": heads, **of_heads})
+    for name, own in strides.items():
+        parameters[f"{name}_row"], parameters[f"{name}_step"] = own[-2:]
     return parameters
 
 
@@ -144,10 +140,14 @@ def attention(
 
 def _rotated(trace: Trace, x: Tensor, cos: Tensor, sin: Tensor, pair_axis: int) -> Tensor:
     """`x` has each pair on an axis of its own, which is one of the last two."""
+
+    def write(f: Formula, x: Term, cos: Term, turned: Term, signs: Term, sin: Term) -> Term:
+        return f.of("Add", f.of("Mul", x, cos), f.of("Mul", f.of("Mul", turned, signs), sin))
+
     signs = np.array([-1, 1], np.float32).reshape((2, 1) if pair_axis == -2 else (2,))
     uploaded = trace.once_for_step("signs", lambda: trace.constant(signs))
     turned = flip(x, [x.ndim + pair_axis])
-    return elementwise(trace, x, cos, turned, uploaded, sin, links=_ROTATE)
+    return evaluate(trace, [x, cos, turned, uploaded, sin], write)
 
 
 @kernel("pyonnx.Rotary")
@@ -221,9 +221,8 @@ def vendor_rotary_embedding(
 
 
 def _unless_plain(node: Node) -> str:
-    is_plain = (
-        is_plain_group_query(node.attrs) and not any(node.inputs[9:]) and len(node.outputs) == 3
-    )
+    has_usual_ports = not any(node.inputs[9:]) and len(node.outputs) == 3
+    is_plain = has_usual_ports and is_plain_group_query(node.attrs)
     return "" if is_plain else "the GPU's kernel lacks one of its options"
 
 
@@ -258,39 +257,17 @@ def group_query_attention(
     lengths = reshape(trace, lengths, (batch, 1, 1, 1))
     pasts = [past or trace.empty((batch, kv_num_heads, 0, size)) for past in (past_key, past_value)]
     held = pasts[0].shape[2]
-    require(
-        all(
-            x.shape == (batch, kv_num_heads, held, size) and x.dtype == pasts[0].dtype
-            for x in pasts
-        )
-    )
+    require(all(x.shape == (batch, kv_num_heads, held, size) for x in pasts))
+    require(pasts[0].dtype == pasts[1].dtype)
     keys, values = (_present(trace, past, max(held, total), lengths, length) for past in pasts)
-
-    queries = trace.empty((batch, length, num_heads, size))
-    count = batch * length * (num_heads + kv_num_heads) * size
-    parameters: dict[str, Any] = {"sizes": (size, num_heads + kv_num_heads, length, batch)}
-    for name, x in {"q": q, "k": k, "v": v, "keys": keys, "values": values}.items():
-        parameters[f"{name}_strides"] = (x.strides[3], x.strides[1], x.strides[2], x.strides[0])
-    parameters |= {"count": count, "heads": num_heads, "total": total, "past": held}
-    parameters |= {"lengths_step": lengths.strides[0], "interleaved": rotary_interleaved}
     reads = {"q": q, "k": k, "v": v, "lengths": lengths}
     if do_rotary:
-        require(
-            cos and sin and cos.shape == sin.shape and cos.ndim == 2 and 2 * cos.shape[1] <= size
-        )
-        for name, table in ("cosines", cos), ("sines", sin):
-            assert table is not None
-            reads[name] = table if table.is_dense else copy(trace, table)
-            parameters["angles"], parameters["half"] = table.shape
-    writes = {"queries": queries, "keys": keys, "values": values}
-    is_half = keys.dtype == FLOAT16
-    trace.launch(
-        "append", groups_for(count), reads, writes, parameters, may_fault=True, is_half=is_half
-    )
-
+        reads |= _angles(trace, cos, sin, size)
+    options = {"total": total, "past": held, "interleaved": rotary_interleaved}
+    queries = _append(trace, reads, keys, values, options)
     y = _attend(
         trace,
-        {"q": queries.moved(2, 1), "k": keys, "v": values, "lengths": lengths},
+        {"q": queries, "k": keys, "v": values, "lengths": lengths},
         scale or size**-0.5,
         num_heads // kv_num_heads,
         has_fixed_size=True,
@@ -306,14 +283,42 @@ def _heads_of(
     require(kv_heads > 0 and heads % kv_heads == 0 and (key is None) == (value is None))
     require(all(x.dtype == FLOAT32 for x in (query, key, value) if x))
     if key and value:
-        return [
-            _split_heads(trace, *pair)
-            for pair in ((query, heads), (key, kv_heads), (value, kv_heads))
-        ]
+        counted = (query, heads), (key, kv_heads), (value, kv_heads)
+        return [_split_heads(trace, x, count) for x, count in counted]
     whole = _split_heads(trace, query, heads + 2 * kv_heads)
-    return [
-        whole.part(1, *run) for run in ((0, heads), (heads, kv_heads), (heads + kv_heads, kv_heads))
-    ]
+    runs = (0, heads), (heads, kv_heads), (heads + kv_heads, kv_heads)
+    return [whole.part(1, start, count) for start, count in runs]
+
+
+def _angles(trace: Trace, cos: Tensor | None, sin: Tensor | None, size: int) -> dict[str, Tensor]:
+    if cos is None or sin is None:
+        raise Declined
+    require(cos.shape == sin.shape and cos.ndim == 2 and 2 * cos.shape[1] <= size)
+    tables = {"cosines": cos, "sines": sin}
+    return {name: x if x.is_dense else copy(trace, x) for name, x in tables.items()}
+
+
+def _append(
+    trace: Trace, reads: dict[str, Tensor], keys: Tensor, values: Tensor, options: dict[str, int]
+) -> Tensor:
+    """Add k and v to the cache, and give q. With tables of angles, q and k are rotated first."""
+    batch, heads, length, size = reads["q"].shape
+    queries = trace.empty((batch, length, heads, size))
+    sizes = (size, heads + keys.shape[1], length, batch)
+    count = math.prod(sizes)
+    parameters: dict[str, Any] = {"sizes": sizes, "count": count, "heads": heads, **options}
+    parameters["lengths_step"] = reads["lengths"].strides[0]
+    writes = {"queries": queries, "keys": keys, "values": values}
+    for name in ("q", "k", "v", "keys", "values"):
+        strides = (reads | writes)[name].strides
+        parameters[f"{name}_strides"] = (strides[3], strides[1], strides[2], strides[0])
+    if "cosines" in reads:
+        parameters["angles"], parameters["half"] = reads["cosines"].shape
+    is_half = keys.dtype == FLOAT16
+    trace.launch(
+        "append", groups_for(count), reads, writes, parameters, may_fault=True, is_half=is_half
+    )
+    return queries.moved(2, 1)
 
 
 def _present(trace: Trace, past: Tensor, capacity: int, lengths: Tensor, new: int) -> Tensor:
@@ -321,7 +326,10 @@ def _present(trace: Trace, past: Tensor, capacity: int, lengths: Tensor, new: in
     shape = (*past.shape[:2], capacity, past.shape[3])
     if room := trace.room_after(past, shape):
         return room
+
+    def write(f: Formula, place: Term, last: Term, cached: Term) -> Term:
+        return f.of("Where", f.of("Less", place, last), cached, f.scalar(0, past.dtype))
+
+    # `lengths` has each sequence's last position, which counts the new tokens.
     places = trace.constant(np.arange(new - 1, capacity + new - 1, dtype=lengths.dtype)[:, None])
-    links = [Link("Less", (0, 1), {}), Link("Where", (4, 2, 3), {})]
-    inputs: list[Any] = [places, lengths, extend(trace, past, shape), past.dtype.type(0)]
-    return elementwise(trace, *inputs, links=links)
+    return evaluate(trace, [places, lengths, extend(trace, past, shape)], write)

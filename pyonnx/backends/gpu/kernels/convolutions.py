@@ -20,7 +20,7 @@ from pyonnx.ops.fused.layers import Activation
 from pyonnx.ops.nn.convolution import conv_transpose_windows, conv_windows
 from pyonnx.ops.nn.windows import Window, sliding_windows
 
-_MOST_AXES = 3
+_SPATIAL_AXES = 3
 _FEW_CHANNELS = 4  # So many are gathered from their planes; more are first put side by side.
 _WIDEST_UNROLLED = 7
 _MOST_TAPS = 1 << 14  # For one thread. Some drivers cut longer loops short.
@@ -28,11 +28,11 @@ _MOST_TAPS = 1 << 14  # For one thread. Some drivers cut longer loops short.
 
 def _spatial(numbers: Sequence[int], filler: int, last: int = 0) -> tuple[int, ...]:
     """As a shader has them: the innermost axis first."""
-    return (*numbers[::-1], *[filler] * (_MOST_AXES - len(numbers)), last)
+    return (*numbers[::-1], *[filler] * (_SPATIAL_AXES - len(numbers)), last)
 
 
 def _geometry(x: Tensor, windows: Sequence[Window]) -> dict[str, Any]:
-    require(len(windows) <= _MOST_AXES)
+    require(len(windows) <= _SPATIAL_AXES)
     return {
         "stops": _spatial([w.stops for w in windows], 1, x.shape[0]),
         "extent": _spatial(x.shape[2:], 1),
@@ -64,9 +64,8 @@ def _filters(trace: Trace, w: Any, group: int) -> Any:
     outputs, channels, taps = w.shape[0] // group, w.shape[1], math.prod(w.shape[2:])
     padded = groups_for(channels, 4) * 4
     w = reshape(trace, w, (group, outputs, channels, taps)).transpose((0, 3, 2, 1))
-    return reshape(
-        trace, extend(trace, w, (group, taps, padded, outputs)), (group, taps * padded, outputs)
-    )
+    w = extend(trace, w, (group, taps, padded, outputs))
+    return reshape(trace, w, (group, taps * padded, outputs))
 
 
 def _implicit_product(
@@ -87,7 +86,7 @@ def _implicit_product(
         | {"channels": channels, "padded_channels": groups_for(channels, 4) * 4},
         {"is_convolution": True, "kernel": kernel_shape},
     )
-    bias, residual = (added and by_group(added) for added in finish[:2])
+    bias, residual = (added and by_group(added) for added in finish.added)
     if x.ndim > 3 and all(map(trace.hints.is_fixed, range(2, x.ndim))):
         trace.compiles_spares = False  # Only the batch can change, and seldom does.
     multiply(trace, a, b, by_group(y), Finish(bias, residual, finish.activation), True)
@@ -192,7 +191,7 @@ def conv_transpose(
     group: int = 1,
     **attrs: Any,
 ) -> Tensor:
-    """Each cell of a stride is a channel of one plain convolution, so no product is by a gap."""
+    """Each cell of a stride is a channel of one plain convolution, so `x` needs no gaps."""
     windows = conv_transpose_windows(x.shape, w.shape, group=group, **attrs)
     batch, outputs, rank = x.shape[0], w.shape[1], len(windows)
     require(all(w.shape) and (bias is None or bias.shape == (group * outputs,)))

@@ -16,10 +16,10 @@ from pyonnx.backends.gpu.tensors import (
     Shape,
     Tensor,
     require,
-    walk,
+    shader_axes,
 )
 from pyonnx.backends.gpu.trace import Trace, groups_for
-from pyonnx.ir import Node
+from pyonnx.ir import DType, Node
 from pyonnx.ops.core.common import normal_axis
 from pyonnx.ops.fused.chains import Link
 
@@ -37,7 +37,8 @@ def evaluate(
 ) -> Tensor:
     """Run `write(formula, *terms)` over inputs that broadcast.
 
-    The result lies in memory as its largest input does, unless it is given an `order`.
+    The result lies in memory as its largest input does, unless it is given an `order`. Only the
+    node's own result may be narrowed; an intermediate has `is_result=False`.
     """
     formula, terms, tensors = Formula(), [], dict[str, Tensor]()
     shape = np.broadcast_shapes(*(x.shape for x in inputs)) if shape is None else shape
@@ -51,14 +52,13 @@ def evaluate(
             tensors[f"x{len(tensors)}"] = trace.tensor(x).broadcast(shape)
     last = write(formula, *terms)
     if order is None:
-        order = max(tensors.values(), key=_distinct).order if tensors else range(len(shape))
+        order = max(tensors.values(), key=_moving_axes).order if tensors else range(len(shape))
     y = (trace.result if is_result else trace.empty)(shape, last.dtype, order)
 
-    sizes, *strides = walk(
-        *_in_order(order, shape, y.strides, *(x.strides for x in tensors.values()))
-    )
-    parameters = {"sizes": sizes, "count": y.size, **formula.parameters}
-    parameters |= {f"{name}_strides": own for name, own in zip(tensors, strides[1:])}
+    strides = {f"{name}_strides": x.strides for name, x in tensors.items()}
+    parameters = shader_axes({"sizes": shape, "y_strides": y.strides, **strides}, order)
+    del parameters["y_strides"]  # It is dense, so the shader needs none.
+    parameters |= {"count": y.size, **formula.parameters}
     trace.launch(
         "elementwise",
         groups_for(groups_for(y.size, 4)),
@@ -73,15 +73,12 @@ def evaluate(
     return y
 
 
-def _distinct(x: Tensor) -> int:
+def _moving_axes(x: Tensor) -> int:
     return sum(size > 1 and stride != 0 for size, stride in zip(x.shape, x.strides))
 
 
-def _in_order(order: Sequence[int], *lists: Sequence[int]) -> list[list[int]]:
-    return [[numbers[axis] for axis in order] for numbers in lists]
-
-
 def _loads(tensors: dict[str, Tensor]) -> dict[str, Any]:
+    """The lines of `elementwise.wgsl` that read four elements of each tensor."""
     declarations, runs, scattered = [], [], []
     for index, (x, tensor) in enumerate(tensors.items()):
         start, step = f"locate(start, p.{x}_strides)", f"p.{x}_strides.low.x"
@@ -100,9 +97,15 @@ def copy(trace: Trace, x: Tensor, order: Sequence[int] | None = None) -> Tensor:
     return evaluate(trace, [x], lambda _, term: term, order=order, is_result=False)
 
 
+def zeroed(trace: Trace, shape: Sequence[int], dtype: DType) -> Tensor:
+    """In C order, and written anew by each run."""
+    zero = dtype.type(0)
+    return evaluate(trace, [zero], lambda _, term: term, shape=tuple(shape), is_result=False)
+
+
 def apply(trace: Trace, op: str, *inputs: Operand, **attrs: Any) -> Tensor:
     """One operator, for another kernel's own use."""
-    return evaluate(trace, inputs, lambda f, *terms: f.apply(op, terms, attrs), is_result=False)
+    return evaluate(trace, inputs, lambda f, *terms: f.of(op, *terms, **attrs), is_result=False)
 
 
 def _follow(formula: Formula, inputs: Sequence[Term], links: Sequence[Link]) -> Term:
@@ -151,7 +154,7 @@ for _op in OPS:
 @kernel("Mean")
 def mean(trace: Trace, *inputs: Tensor) -> Tensor:
     def write(f: Formula, count: Term, *terms: Term) -> Term:
-        return f.apply("Div", (f.apply("Sum", terms, {}), count), {})
+        return f.of("Div", f.of("Sum", *terms), count)
 
     return evaluate(trace, [np.float32(len(inputs)), *inputs], write)
 

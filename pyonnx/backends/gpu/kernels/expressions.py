@@ -119,7 +119,10 @@ def epilogue(activation: Activation | None, x: str = "x") -> tuple[str, dict[str
 
 
 class Formula:
-    """Statements, and the numbers that they read from `p`. It raises `Declined` if it has none."""
+    """WGSL statements, and the numbers that they read from `p`.
+
+    An operator or a type that it has no expression for raises `Declined`.
+    """
 
     def __init__(self) -> None:
         self.lines: list[str] = []
@@ -136,6 +139,10 @@ class Formula:
             return self._let(f"vec4f({self.number(float(value))})", dtype)
         return self._let(f"vec4i({self.number(int(value))})", dtype)
 
+    def of(self, op: str, *terms: Term, **attrs: Any) -> Term:
+        """`apply`, for a kernel that spells out a formula."""
+        return self.apply(op, terms, attrs)
+
     def apply(self, op: str, terms: Sequence[Term | None], attrs: Mapping[str, Any]) -> Term:
         given = [term for term in terms if term is not None]
         first = given[0]
@@ -149,7 +156,7 @@ class Formula:
         if op == "Clip":
             return self._clip(first, *terms[1:])
         if op in _VARIADIC and len(given) != 2:
-            return functools.reduce(lambda a, b: self.apply(op, (a, b), attrs), given)
+            return functools.reduce(lambda a, b: self.of(op, a, b), given)
         names = [term.name for term in given]
         if op in (*_COMPARISONS, "IsInf", "IsNaN"):
             return self._let(f"vec4i({self._test(op, names, first.dtype, attrs)})", BOOL)
@@ -175,9 +182,8 @@ class Formula:
     def _float(self, op: str, names: list[str], dtype: DType, attrs: Mapping[str, Any]) -> Term:
         require(op in _FLOAT_FUNCTIONS and attrs.get("approximate", "none") in ("none", "tanh"))
         require(op != "Celu" or attrs["alpha"])
-        text = (
-            _EPILOGUES["gelu_tanh"] if attrs.get("approximate") == "tanh" else _FLOAT_FUNCTIONS[op]
-        )
+        is_approximate = attrs.get("approximate") == "tanh"
+        text = _EPILOGUES["gelu_tanh"] if is_approximate else _FLOAT_FUNCTIONS[op]
         numbers = {key: self.number(float(attrs[key])) for key in attrs if f"{{{key}}}" in text}
         text = text.format(*names, **numbers)
         return self._let(f"nearest_half({text})" if dtype == FLOAT16 else text, dtype)
@@ -208,7 +214,7 @@ class Formula:
         ends = finite_range(x.dtype) if is_float else (-math.inf, math.inf)
         for op, bound, end in zip(("Max", "Min"), (low, high), ends):
             if bound is not None or is_float:
-                x = self.apply(op, (x, bound or self.scalar(end, x.dtype)), {})
+                x = self.of(op, x, bound or self.scalar(end, x.dtype))
         return x
 
     def _cast(self, x: Term, dtype: DType) -> Term:

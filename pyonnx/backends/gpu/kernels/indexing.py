@@ -9,42 +9,41 @@ from typing import Any
 
 import numpy as np
 
-from pyonnx.backends.gpu.kernels.elementwise import copy, evaluate
-from pyonnx.backends.gpu.kernels.registry import kernel
+from pyonnx.backends.gpu.kernels.elementwise import copy, zeroed
+from pyonnx.backends.gpu.kernels.registry import kernel, unless_constant
 from pyonnx.backends.gpu.tensors import (
     ALL_DTYPES,
     FLOAT32,
     INTEGERS,
-    MOST_AXES,
     Known,
     Shape,
     Tensor,
     require,
-    walk,
+    shader_axes,
 )
 from pyonnx.backends.gpu.trace import Trace, groups_for
 from pyonnx.ir import Node
 from pyonnx.ops.core.common import normal_axis
 from pyonnx.ops.quantized.packed_formats import unpack_bits
 
-_LAST = 2**31 - 1
+_MOST_DEPTH = 4  # Indices in a tuple: their limits and steps are vectors.
+_NO_END = 2**31 - 1
 
 
 def _addressing(
     table: Tensor, indices: Tensor, axes: Sequence[int], y: Tensor, strides: Sequence[Shape]
 ) -> dict[str, Any]:
     """The parameters of `gather.wgsl`. `strides` are the table's and the indices' on y's axes."""
-    require(indices.dtype in INTEGERS and len(axes) <= MOST_AXES // 2)
-    lists = ([numbers[axis] for axis in y.order] for numbers in (y.shape, *strides, y.strides))
+    require(indices.dtype in INTEGERS and len(axes) <= _MOST_DEPTH)
     names = ("sizes", "table_strides", "indices_strides", "y_strides")
-    spare = (0,) * (MOST_AXES // 2 - len(axes))
-    return dict(zip(names, walk(*lists))) | {
+    spare = (0,) * (_MOST_DEPTH - len(axes))
+    return shader_axes(dict(zip(names, (y.shape, *strides, y.strides))), y.order) | {
         "limits": (*(table.shape[axis] for axis in axes), *spare),
         "steps": (*(table.strides[axis] for axis in axes), *spare),
         "tuple_step": indices.strides[-1] if len(axes) > 1 else 0,
         "count": y.size,
         "first": 0,
-        "last": _LAST,
+        "last": _NO_END,
         "wraps": 1,
     }
 
@@ -69,6 +68,7 @@ def take(
     into: Tensor | None = None,
     **overrides: Any,
 ) -> Tensor:
+    """As `np.take`. `overrides` replace parameters of the shader."""
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     y = into or trace.result(shape, x.dtype, order)
     before, after = x.strides[:axis], x.strides[axis + 1 :]
@@ -157,7 +157,7 @@ def _scatter(
 ) -> Tensor:
     """Each place is first claimed by the last update for it, which alone then writes it."""
     require(updates.dtype == y.dtype and (updates.size or not indices.size))
-    claims = evaluate(trace, [np.int32(0)], lambda _, zero: zero, shape=y.shape)
+    claims = zeroed(trace, y.shape, np.dtype(np.int32))
     atomic = dataclasses.replace(claims, element="atomic")
     groups = groups_for(updates.size)
     constants: dict[str, Any] = {"depth": depth, "scatters": True}
@@ -187,9 +187,8 @@ def scatter_elements(
 
 
 def _unless_rows(node: Node) -> str:
-    table, scales, zeros = node.input(0), node.input(2), node.input(3)
-    is_constant = all(x is None or x.constant is not None for x in (table, scales, zeros))
-    if not (table and is_constant and table.tensor.rank == 2):
+    table = node.input(0)
+    if unless_constant(0, 2, 3)(node) or not table or table.tensor.rank != 2:
         return "the GPU's kernel takes only a constant matrix"
     is_usual = node.attrs["gather_axis"] in (0, -2) and node.attrs["quantize_axis"] in (1, -1)
     return "" if is_usual else "the GPU's kernel gathers only rows that have blocks of their own"
@@ -235,8 +234,8 @@ def gather_blocks(
 
     reads = trace.once_for_step("packed", upload)
     y = trace.empty((*indices.shape, width), scales.dtype)
-    sizes, strides = walk(indices.shape, indices.strides)
-    parameters = {"sizes": sizes, "indices_strides": strides, "count": y.size, "rows": rows}
+    parameters = shader_axes({"sizes": indices.shape, "indices_strides": indices.strides})
+    parameters |= {"count": y.size, "rows": rows}
     parameters |= {"width": width, "block": block_size, "blocks": scales.shape[1]}
     parameters |= {"row_words": reads["words"].shape[1]}
     is_half = scales.dtype != FLOAT32

@@ -8,18 +8,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pyonnx.backends.gpu.kernels.elementwise import apply, copy, evaluate
+from pyonnx.backends.gpu.kernels.elementwise import apply, copy, evaluate, zeroed
 from pyonnx.backends.gpu.kernels.indexing import take
-from pyonnx.backends.gpu.kernels.registry import ALL, kernel
-from pyonnx.backends.gpu.tensors import ALL_DTYPES, Shape, Tensor, phantom, require, walk
+from pyonnx.backends.gpu.kernels.registry import ALL, ALL_BUT_FIRST, kernel
+from pyonnx.backends.gpu.tensors import ALL_DTYPES, Shape, Tensor, phantom, require, shader_axes
 from pyonnx.backends.gpu.trace import Trace, groups_for
 from pyonnx.ir import Array, TensorType
 from pyonnx.ops import OPERATORS
 from pyonnx.ops.core.common import normal_axes, normal_axis
 
 Either = TypeVar("Either", Tensor, Array)  # Weights are rearranged where they are.
-
-LATER = ALL[1:]
 
 
 def output_shape(op: str, *inputs: Tensor | Array | None, **attrs: Any) -> Shape:
@@ -37,7 +35,7 @@ def output_shape(op: str, *inputs: Tensor | Array | None, **attrs: Any) -> Shape
 def reshape(trace: Trace, x: Either, shape: Sequence[int]) -> Either:
     if not isinstance(x, Tensor):
         return x.reshape(shape)
-    if trace.compiles_spares:
+    if trace.compiles_spares:  # Other shapes may need the copy.
         with trace.only_compiling():
             copy(trace, x.view((), ()))
     y = x.reshaped(shape) or copy(trace, x).reshaped(shape)
@@ -58,9 +56,7 @@ def extend(trace: Trace, x: Either, shape: Sequence[int]) -> Either:
         return x
     if not isinstance(x, Tensor):
         return np.pad(x, [(0, new - old) for old, new in zip(x.shape, shape)])
-    y = evaluate(
-        trace, [x.dtype.type(0)], lambda _, zero: zero, shape=tuple(shape), is_result=False
-    )
+    y = zeroed(trace, shape, x.dtype)
     place(trace, x, y.view(x.shape, y.strides))
     return y
 
@@ -68,21 +64,20 @@ def extend(trace: Trace, x: Either, shape: Sequence[int]) -> Either:
 def place(trace: Trace, x: Tensor, y: Tensor) -> None:
     """Copy into a view of the same shape."""
     require(x.shape == y.shape and x.dtype == y.dtype)
-    x, y = x.transpose(y.order), y.transpose(y.order)
-    sizes, x_strides, y_strides = walk(y.shape, x.strides, y.strides)
-    parameters = {"sizes": sizes, "x_strides": x_strides, "y_strides": y_strides, "count": y.size}
+    lists = {"sizes": y.shape, "x_strides": x.strides, "y_strides": y.strides}
+    parameters = shader_axes(lists, y.order) | {"count": y.size}
     trace.launch("place", groups_for(y.size), {"x": x}, {"y": y}, parameters)
 
 
 def _declare_view(op: str) -> None:
-    @kernel(op, dtypes=ALL_DTYPES, on_host=LATER)
+    @kernel(op, dtypes=ALL_DTYPES, on_host=ALL_BUT_FIRST)
     def view(trace: Trace, x: Tensor, *others: Array | None, n_outputs: int, **attrs: Any) -> Any:
         form = OPERATORS[op].form
         return tuple(x.viewed(lambda array: form.apply([array, *others], attrs, n_outputs)))
 
 
 def _declare_reshape(op: str) -> None:
-    @kernel(op, dtypes=ALL_DTYPES, on_host=LATER)
+    @kernel(op, dtypes=ALL_DTYPES, on_host=ALL_BUT_FIRST)
     def view(trace: Trace, x: Tensor, *others: Array | None, **attrs: Any) -> Tensor:
         (y,) = OPERATORS[op].form.apply([phantom(x.shape), *others], attrs, 1)
         return reshape(trace, x, y.shape)
@@ -128,7 +123,7 @@ def concat(trace: Trace, *parts: Tensor, axis: int) -> Tensor:
     return y
 
 
-@kernel("Tile", dtypes=ALL_DTYPES, on_host=LATER)
+@kernel("Tile", dtypes=ALL_DTYPES, on_host=ALL_BUT_FIRST)
 def tile(trace: Trace, x: Tensor, repeats: Array) -> Tensor:
     shape = output_shape("Tile", x, repeats)
     require(len(shape) == x.ndim == repeats.size)
@@ -136,7 +131,7 @@ def tile(trace: Trace, x: Tensor, repeats: Array) -> Tensor:
     return reshape(trace, x.view(sizes, [n for stride in x.strides for n in (0, stride)]), shape)
 
 
-@kernel("Pad", dtypes=ALL_DTYPES, on_host=LATER)
+@kernel("Pad", dtypes=ALL_DTYPES, on_host=ALL_BUT_FIRST)
 def pad(
     trace: Trace,
     x: Tensor,
@@ -152,9 +147,8 @@ def pad(
     if mode != "constant":
         for axis, (before, after) in margins.items():
             if before or after:
-                cells = OPERATORS["Pad"](
-                    np.arange(x.shape[axis]), np.array([before, after]), mode=mode
-                )
+                places = np.arange(x.shape[axis])
+                cells = OPERATORS["Pad"](places, np.array([before, after]), mode=mode)
                 x = take(trace, x, trace.constant(cells), axis, x.order)
         return x
     require(fill is None or not fill.size or (fill.size, fill.dtype) == (1, x.dtype))
@@ -167,7 +161,7 @@ def pad(
     return y
 
 
-@kernel("Trilu", dtypes=ALL_DTYPES, on_host=LATER)
+@kernel("Trilu", dtypes=ALL_DTYPES, on_host=ALL_BUT_FIRST)
 def trilu(trace: Trace, x: Tensor, k: Array | None = None, *, upper: int) -> Tensor:
     kept = OPERATORS["Trilu"](np.ones(x.shape[-2:], bool), k, upper=upper)
     return apply(trace, "Where", trace.constant(kept), x, x.dtype.type(0))
@@ -191,6 +185,6 @@ def space_to_depth(trace: Trace, x: Tensor, *, blocksize: int, mode: str) -> Ten
     return reshape(trace, cells.transpose(axes), (batch, height, width, depth)).moved(-1, 1)
 
 
-def as_rows(trace: Trace, x: Tensor, axis: int = -1) -> Tensor:
-    """A matrix whose rows have the axes from `axis` on."""
-    return reshape(trace, x, (math.prod(x.shape[:axis]), math.prod(x.shape[axis:])))
+def as_rows(trace: Trace, x: Tensor) -> Tensor:
+    """A matrix whose rows are the last axis."""
+    return reshape(trace, x, (math.prod(x.shape[:-1]), math.prod(x.shape[-1:])))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyonnx.backends.gpu.kernels.expressions import epilogue
-from pyonnx.backends.gpu.tensors import FLOAT16, Known, Tensor, require, walk
+from pyonnx.backends.gpu.tensors import FLOAT16, Known, Tensor, require, shader_axes
 from pyonnx.backends.gpu.trace import THREADS, Trace, groups_for
 from pyonnx.ir import Array
 from pyonnx.ops.fused.layers import Activation
@@ -20,6 +20,7 @@ _THIN_COLUMNS = 16  # Of a workgroup, as `thin_product.wgsl` has it.
 _LEAST_PART = 64  # Steps of a tile's sum that are worth a workgroup.
 _LEAST_THIN_PART = 2048
 _LONGEST_PART = 1 << 16  # Longer sums lose digits, and outlast some drivers' loop guards.
+_MOST_LARGE_SHARE = 0.3  # Large tiles for each small one. A quarter would waste nothing.
 
 
 class Tile(NamedTuple):
@@ -76,6 +77,10 @@ class Finish(NamedTuple):
     residual: Tensor | None = None
     activation: Activation | None = None
 
+    @property
+    def added(self) -> tuple[Tensor | None, Tensor | None]:
+        return self.bias, self.residual
+
 
 def column_runs(trace: Trace, columns: int, column_bytes: int) -> list[slice]:
     """Weights that are too large for one binding are cut into several."""
@@ -114,10 +119,13 @@ def weights(
 def multiply(
     trace: Trace, a: Left, b: list[Right], y: Tensor, finish: Finish, has_fixed_width: bool
 ) -> None:
-    """Write [..., rows, columns] to `y`, whose rows are contiguous."""
+    """Write [..., rows, columns] to `y`, whose rows are contiguous.
+
+    `has_fixed_width` says that other runs have as many columns, so shaders may count on that.
+    """
     has_fixed_width |= b[0].is_packed
     wide = has_fixed_width and y.shape[-1] % 4 == 0
-    added = [x and x.broadcast(y.shape) for x in finish[:2]]
+    added = [x and x.broadcast(y.shape) for x in finish.added]
     start = 0
     for right in b:
         columns = right.tensor.shape[-1]
@@ -191,9 +199,8 @@ def _addressing(a: Tensor, b: Tensor, y: Tensor, finish: Finish) -> dict[str, An
         name: x.broadcast((*batch, *x.shape[-2:])).strides if x else (0,) * y.ndim
         for name, x in tensors.items()
     }
-    sizes, *steps = walk(batch, *(own[:-2] for own in strides.values()))
-    parameters: dict[str, Any] = {"batch": sizes}
-    parameters |= {f"{name}_batch": step for name, step in zip(tensors, steps)}
+    of_batch = {f"{name}_batch": own[:-2] for name, own in strides.items()}
+    parameters = shader_axes({"batch": batch, **of_batch})
     for name in ("b", "y", "bias", "residual"):
         parameters[f"{name}_row"], parameters[f"{name}_step"] = strides[name][-2:]
     return parameters | {"b_row": b.strides[-2]}
@@ -212,7 +219,8 @@ def _choose(
     if rows <= _THIN_ROWS:
         return None
     large, small = (count * math.prod(_grid(tile, rows, columns)) for tile in (_LARGE, _SMALL))
-    return _LARGE if _LARGE in tiles and full_grid <= large <= 0.3 * small else tiles[1]
+    is_worthwhile = full_grid <= large <= _MOST_LARGE_SHARE * small
+    return _LARGE if _LARGE in tiles and is_worthwhile else tiles[1]
 
 
 def _part(tile: Tile | None, depth: int, wanted: int) -> int:

@@ -7,26 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from pyonnx.backends.gpu.kernels.elementwise import along, apply, elementwise
+from pyonnx.backends.gpu.kernels.elementwise import along, apply, evaluate
+from pyonnx.backends.gpu.kernels.expressions import Formula, Term
 from pyonnx.backends.gpu.kernels.movement import reshape
 from pyonnx.backends.gpu.kernels.reductions import mean, norm, reduce
 from pyonnx.backends.gpu.kernels.registry import kernel
-from pyonnx.backends.gpu.tensors import Tensor, require, walk
+from pyonnx.backends.gpu.tensors import FLOAT32, Tensor, require, shader_axes
 from pyonnx.backends.gpu.trace import THREADS, Trace, groups_for
 from pyonnx.ir import Node
 from pyonnx.ops.core.common import normal_axis
-from pyonnx.ops.fused.chains import Link
 
 _LEAST_WIDTH = 8  # Threads for a row.
 _LONGEST_ROW = 1 << 23
-_STANDARDIZE = [  # (x - mean) / sqrt(variance + epsilon) * scale + bias, of inputs in that order.
-    Link("Sub", (0, 1), {}),
-    Link("Add", (2, 3), {}),
-    Link("Sqrt", (7,), {}),
-    Link("Div", (4, 8), {}),
-    Link("Mul", (6, 9), {}),
-    Link("Add", (10, 5), {}),
-]
 
 
 def _rows(
@@ -45,10 +37,8 @@ def _rows(
     y = trace.result(x.shape, order=(*order, x.ndim - 1))
     added = addend and trace.empty(x.shape, order=(*order, x.ndim - 1))
     width = min(max(1 << (groups_for(length, 8) - 1).bit_length(), _LEAST_WIDTH), THREADS)
-    lists = (
-        [numbers[axis] for axis in order] for numbers in (x.shape, x.strides, (addend or x).strides)
-    )
-    parameters: dict[str, Any] = dict(zip(("sizes", "x_strides", "addend_strides"), walk(*lists)))
+    lists = {"sizes": x.shape, "x_strides": x.strides, "addend_strides": (addend or x).strides}
+    parameters = shader_axes(lists, order)
     parameters |= {f"{name}_step": tensor.strides[-1] for name, tensor in reads.items() if tensor}
     parameters |= {"rows": rows, "length": length, "width": width, "epsilon": float(epsilon)}
     groups, wide = groups_for(rows, THREADS // width), has_fixed_length and length % 4 == 0
@@ -145,8 +135,13 @@ def _moments(trace: Trace, x: Tensor, axes: range) -> tuple[Tensor, Tensor]:
 def _standardized(
     trace: Trace, x: Tensor, moments: tuple[Tensor, ...], epsilon: float, *factors: Tensor
 ) -> Tensor:
-    inputs: list[Any] = [x, *moments, np.float32(epsilon), *factors]
-    return elementwise(trace, *inputs, links=_STANDARDIZE)
+    """`moments` are the mean and the variance, and `factors` the scale and the bias."""
+
+    def write(f: Formula, x: Term, centre: Term, variance: Term, scale: Term, bias: Term) -> Term:
+        deviation = f.of("Sqrt", f.of("Add", variance, f.scalar(epsilon, FLOAT32)))
+        return f.of("Add", f.of("Mul", f.of("Sub", x, centre), f.of("Div", scale, deviation)), bias)
+
+    return evaluate(trace, [x, *moments, *factors], write)
 
 
 def _unless_training(node: Node) -> str:
@@ -175,17 +170,17 @@ def group_norm(
     split = (num_groups, x.shape[1] // num_groups)
     groups = reshape(trace, x, (x.shape[0], *split, *x.shape[2:]))
     factors = (reshape(trace, vector, (*split, *[1] * (x.ndim - 2))) for vector in (scale, bias))
-    y = _standardized(
-        trace, groups, _moments(trace, groups, range(2, groups.ndim)), epsilon, *factors
-    )
-    return reshape(trace, y, x.shape)
+    moments = _moments(trace, groups, range(2, groups.ndim))
+    return reshape(trace, _standardized(trace, groups, moments, epsilon, *factors), x.shape)
 
 
 @kernel("LpNormalization")
 def lp_norm(trace: Trace, x: Tensor, *, axis: int, p: int) -> Tensor:
+    def write(f: Formula, x: Term, size: Term) -> Term:
+        is_zero = f.of("Equal", size, f.scalar(0, FLOAT32))
+        return f.of("Div", x, f.of("Where", is_zero, f.scalar(1, FLOAT32), size))
+
     require(p in (1, 2))
     axes = [normal_axis(axis, x.ndim)]
     size = norm(trace, x, axes) if p == 2 else reduce(trace, "sum", x, axes, term="abs(value)")
-    links = [Link("Equal", (1, 2), {}), Link("Where", (4, 3, 1), {}), Link("Div", (0, 5), {})]
-    inputs: list[Any] = [x, size, np.float32(0), np.float32(1)]
-    return elementwise(trace, *inputs, links=links)
+    return evaluate(trace, [x, size], write)

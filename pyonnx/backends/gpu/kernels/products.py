@@ -20,7 +20,7 @@ from pyonnx.backends.gpu.kernels.multiplying import (
     weights,
 )
 from pyonnx.backends.gpu.kernels.reductions import reduce
-from pyonnx.backends.gpu.kernels.registry import kernel
+from pyonnx.backends.gpu.kernels.registry import kernel, unless_constant
 from pyonnx.backends.gpu.tensors import Known, Shape, Tensor, require
 from pyonnx.backends.gpu.trace import Trace
 from pyonnx.ir import Array, Node
@@ -33,13 +33,14 @@ def finished_apart(trace: Trace, y: Tensor, finish: Finish) -> Tensor:
     """For what an epilogue can't add, such as a residual that is larger than the product."""
 
     def write(formula: Formula, *terms: Term) -> Term:
-        return formula.activate(formula.apply("Sum", terms, {}), finish.activation)
+        return formula.activate(formula.of("Sum", *terms), finish.activation)
 
-    return evaluate(trace, [y, *filter(None, finish[:2])], write)
+    return evaluate(trace, [y, *filter(None, finish.added)], write)
 
 
 def fits(finish: Finish, shape: Shape) -> bool:
-    return np.broadcast_shapes(shape, *(x.shape for x in finish[:2] if x)) == shape
+    """Whether what it adds broadcasts to a product of this shape."""
+    return np.broadcast_shapes(shape, *(x.shape for x in finish.added if x)) == shape
 
 
 def _product(trace: Trace, a: Tensor, b: list[Right], finish: Finish) -> Tensor:
@@ -54,11 +55,8 @@ def _product(trace: Trace, a: Tensor, b: list[Right], finish: Finish) -> Tensor:
     if not batch:  # All of A's rows make one matrix.
         residual = finish.residual and as_rows(trace, finish.residual.broadcast(shape))
         bias = finish.bias and as_rows(trace, finish.bias)
-        a, y, finish = (
-            as_rows(trace, a),
-            as_rows(trace, y),
-            Finish(bias, residual, finish.activation),
-        )
+        finish = Finish(bias, residual, finish.activation)
+        a, y = as_rows(trace, a), as_rows(trace, y)
     multiply(trace, Left.of(a), b, y, finish, trace.hints.is_static)
     trace.flops += 2.0 * y.size * depth
     return result
@@ -81,9 +79,8 @@ def matmul(
     shape = output_shape("MatMul", a, b.array if isinstance(b, Known) else b)
     matrix = b.shape if len(b.shape) > 1 else (*b.shape, 1)
     right = weights(trace, b, "matrix", lambda x: reshape(trace, x, matrix))
-    y = reshape(
-        trace, _product(trace, as_rows(trace, a) if a.ndim == 1 else a, right, Finish()), shape
-    )
+    left = as_rows(trace, a) if a.ndim == 1 else a
+    y = reshape(trace, _product(trace, left, right, Finish()), shape)
     return finished_apart(trace, y, finish) if any(finish) else y
 
 
@@ -105,7 +102,8 @@ def gemm(
     right = weights(trace, b, "transposed" if transB else "matrix", lambda x: x.transpose(axes))
     if c is not None:
         c.broadcast((*a.shape[:-1], b.shape[axes[1]]))  # Only a check.
-        c = c if beta == 1 else apply(trace, "Mul", c, np.float32(beta)) if beta else None
+        if beta != 1:
+            c = apply(trace, "Mul", c, np.float32(beta)) if beta else None
     if alpha == 1:
         return _product(trace, a, right, Finish(residual=c))
     y = apply(trace, "Mul", _product(trace, a, right, Finish()), np.float32(alpha))
@@ -131,8 +129,7 @@ def fused_matmul(
 def _unless_constant_blocks(node: Node) -> str:
     if node.input(4) is not None or node.attrs["weight_prepacked"]:
         return "the GPU's kernel takes no g_idx, nor weights that were packed for another engine"
-    is_constant = all(x is None or x.constant is not None for x in node.inputs[1:4])
-    return "" if is_constant else "the GPU's kernel takes only constant weights"
+    return unless_constant(1, 2, 3)(node)
 
 
 @kernel("com.microsoft.MatMulNBits", on_host=(1, 2, 3), refusal=_unless_constant_blocks)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from pyonnx.backends.gpu.kernels.elementwise import along, apply, evaluate
 from pyonnx.backends.gpu.kernels.expressions import Formula, Term
 from pyonnx.backends.gpu.kernels.products import matmul
 from pyonnx.backends.gpu.kernels.reductions import reduce
-from pyonnx.backends.gpu.kernels.registry import kernel
+from pyonnx.backends.gpu.kernels.registry import kernel, unless_constant
 from pyonnx.backends.gpu.tensors import FLOAT32, INTEGERS, Known, Tensor, require
 from pyonnx.backends.gpu.trace import Trace
 from pyonnx.ir import Array, DType, Node, dtypes
@@ -23,13 +22,14 @@ _DTYPES = INTEGERS | {FLOAT32}
 _UINT8 = np.dtype(np.uint8)
 
 
-def _grid(x: Tensor, axis: int, *parameters: Tensor | None) -> list[Tensor]:
+def _along(x: Tensor, axis: int, *parameters: Tensor | None) -> list[Tensor]:
+    """The scales and zero points that are given, made to broadcast against `x`."""
     given = [p for p in parameters if p is not None]
     return [p.view((), ()) if p.size == 1 and p.ndim < 2 else along(p, x, axis) for p in given]
 
 
 def _cast(formula: Formula, x: Term, dtype: DType = FLOAT32) -> Term:
-    return formula.apply("Cast", [x], {"to": dtypes.element(dtype).code})
+    return formula.of("Cast", x, to=dtypes.element(dtype).code)
 
 
 def _unless_blocked(node: Node) -> str:
@@ -48,10 +48,10 @@ def dequantize(
 ) -> Tensor:
     def write(f: Formula, codes: Term, step: Term, *zeros: Term) -> Term:
         steps = [_cast(f, term) for term in (codes, *zeros)]
-        return f.apply("Mul", (f.apply("Sub", steps, {}) if zeros else steps[0], step), {})
+        return f.of("Mul", f.of("Sub", *steps) if zeros else steps[0], step)
 
     require(output_dtype in (0, 1) and x.dtype in INTEGERS and (not zero or zero.dtype == x.dtype))
-    return evaluate(trace, [x, *_grid(x, axis, scale, zero)], write)
+    return evaluate(trace, [x, *_along(x, axis, scale, zero)], write)
 
 
 @kernel("QuantizeLinear", dtypes=_DTYPES, refusal=_unless_blocked)
@@ -66,23 +66,23 @@ def quantize(
     precision: int = 0,
 ) -> Tensor:
     def write(f: Formula, number: Term, step: Term, *zeros: Term) -> Term:
-        codes = f.apply("Round", [f.apply("Div", (number, step), {})], {})
-        codes = f.apply("Sum", [codes, *(_cast(f, term) for term in zeros)], {})
+        codes = f.of("Round", f.of("Div", number, step))
+        codes = f.of("Sum", codes, *(_cast(f, term) for term in zeros))
         ends = (f.scalar(end, FLOAT32) for end in (np.iinfo(dtype).min, np.iinfo(dtype).max))
-        return _cast(f, f.apply("Clip", (codes, *ends), {}), dtype)
+        return _cast(f, f.of("Clip", codes, *ends), dtype)
 
     dtype = dtypes.from_code(output_dtype) if output_dtype else zero.dtype if zero else _UINT8
     require(precision in (0, 1) and x.dtype == FLOAT32 and (not zero or zero.dtype == dtype))
     require(dtype in INTEGERS and dtype.itemsize <= 2)
-    return evaluate(trace, [x, *_grid(x, axis, scale, zero)], write)
+    return evaluate(trace, [x, *_along(x, axis, scale, zero)], write)
 
 
 @kernel("DynamicQuantizeLinear")
 def dynamic_quantize(trace: Trace, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     def step_between(f: Formula, low: Term, high: Term) -> Term:
-        span, one = f.apply("Add", (high, low), {}), f.scalar(1, FLOAT32)
-        step = f.apply("Div", (span, f.scalar(255, FLOAT32)), {})
-        return f.apply("Where", (f.apply("Equal", (span, f.scalar(0, FLOAT32)), {}), one, step), {})
+        span, one = f.of("Add", high, low), f.scalar(1, FLOAT32)
+        step = f.of("Div", span, f.scalar(255, FLOAT32))
+        return f.of("Where", f.of("Equal", span, f.scalar(0, FLOAT32)), one, step)
 
     below, above = (  # How far the range reaches on each side of zero.
         reduce(trace, "max", x, range(x.ndim), term=f"relu(vec4f({sign}value)).x").view((), ())
@@ -93,14 +93,6 @@ def dynamic_quantize(trace: Trace, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return quantize(trace, x, scale, zero), scale, zero
 
 
-def _unless_constant(*positions: int) -> Callable[[Node], str]:
-    def refusal(node: Node) -> str:
-        is_constant = all(x is None or x.constant is not None for x in map(node.input, positions))
-        return "" if is_constant else "the GPU's kernel takes only constant weights"
-
-    return refusal
-
-
 def _weights(trace: Trace, codes: Array, scale: Array, zero: Array, axis: int) -> Known:
     def decode() -> Known:
         return Known(OPERATORS["DequantizeLinear"](codes, scale, zero, axis=axis), is_constant=True)
@@ -108,7 +100,7 @@ def _weights(trace: Trace, codes: Array, scale: Array, zero: Array, axis: int) -
     return trace.once_for_step("weights", decode)
 
 
-@kernel("pyonnx.ScaledMatMul", dtypes=_DTYPES, on_host=(1, 6, 7), refusal=_unless_constant(1, 6, 7))
+@kernel("pyonnx.ScaledMatMul", dtypes=_DTYPES, on_host=(1, 6, 7), refusal=unless_constant(1, 6, 7))
 def scaled_matmul(
     trace: Trace,
     a: Tensor,
@@ -142,11 +134,11 @@ def _requantized(trace: Trace, sums: Tensor, axis: int, *grids: Tensor) -> Tenso
     """`grids` are the two operands' scales, and the result's scale and zero point."""
     left, right, scale, zero = grids
     require(left.size == scale.size == 1)
-    step = apply(trace, "Mul", *_grid(sums, axis, left, right))
+    step = apply(trace, "Mul", *_along(sums, axis, left, right))
     return quantize(trace, apply(trace, "Mul", sums, step), scale, zero)
 
 
-@kernel("QLinearMatMul", dtypes=_DTYPES, on_host=(3, 5), refusal=_unless_constant(3, 5))
+@kernel("QLinearMatMul", dtypes=_DTYPES, on_host=(3, 5), refusal=unless_constant(3, 5))
 def quantized_matmul(
     trace: Trace,
     a: Tensor,
@@ -161,7 +153,7 @@ def quantized_matmul(
     return _requantized(trace, sums, -1, a_scale, b_scale, *grid)
 
 
-@kernel("QLinearConv", dtypes=_DTYPES, on_host=(3, 5), refusal=_unless_constant(3, 5))
+@kernel("QLinearConv", dtypes=_DTYPES, on_host=(3, 5), refusal=unless_constant(3, 5))
 def quantized_conv(
     trace: Trace,
     x: Tensor,

@@ -14,7 +14,7 @@ from pyonnx.backends.gpu.tensors import Known, Tensor, require
 from pyonnx.backends.gpu.trace import Trace, groups_for
 from pyonnx.ir import Node
 
-_CELLS = {
+_CELLS = {  # The number of gates, and the usual activations.
     "RNN": (1, ["tanh"]),
     "GRU": (3, ["sigmoid", "tanh"]),
     "LSTM": (4, ["sigmoid", "tanh", "tanh"]),
@@ -69,21 +69,19 @@ def _declare(op: str) -> None:
         bias = bias or trace.constant(np.zeros((directions, 2 * rows[1]), np.float32))
         require(bias.shape == (directions, 2 * rows[1]) and layout in (0, 1))
         biases = _by_unit(trace, reshape(trace, bias, (directions, 2, rows[1])).moved(1, 2), gates)
+        # The inputs' bias joins their projection, and the state's is added at each step.
         early, late = (copy(trace, biases.part(1, i, 1)) for i in (0, 1))
         width = directions * hidden * 4
 
         def projection(w: Any) -> Any:
-            return reshape(
-                trace, _by_unit(trace, w, gates).transpose((1, 0, 2, 3)), (features, width)
-            )
+            by_feature = _by_unit(trace, w, gates).transpose((1, 0, 2, 3))
+            return reshape(trace, by_feature, (features, width))
 
         def recurrence(r: Any) -> Any:
             return reshape(trace, _by_unit(trace, r, gates), (directions * hidden, hidden * 4))
 
-        projected, finish = (
-            trace.empty((length * batch, width)),
-            Finish(reshape(trace, early, (width,))),
-        )
+        projected = trace.empty((length * batch, width))
+        finish = Finish(reshape(trace, early, (width,)))
         matrix = weights(trace, w, "projection", projection)
         multiply(trace, Left.of(as_rows(trace, x)), matrix, projected, finish, True)
         (packed,) = weights(trace, r, "recurrence", recurrence)

@@ -11,7 +11,7 @@ import numpy as np
 from pyonnx.backends.gpu.kernels.elementwise import apply
 from pyonnx.backends.gpu.kernels.movement import flip, output_shape, reshape
 from pyonnx.backends.gpu.kernels.registry import kernel
-from pyonnx.backends.gpu.tensors import BOOL, FLOAT32, INT64, Tensor, require, walk
+from pyonnx.backends.gpu.tensors import BOOL, FLOAT32, FLOATS, INT64, Tensor, require, shader_axes
 from pyonnx.backends.gpu.trace import THREADS, Trace, groups_for
 from pyonnx.ir import Array
 from pyonnx.ops.core.common import axis_set, normal_axis
@@ -42,7 +42,15 @@ def reduce(
     is_backward: bool = False,
     may_split: bool = True,
 ) -> Tensor:
-    """It keeps the axes. `term` is WGSL in an element's `value`, less the result's centre."""
+    """Combine `term` over the axes, which stay with a size of one.
+
+    Args:
+        kind: A key of `_COMBINATIONS`.
+        term: WGSL in an element's `value`.
+        centres: For each result, what to take from its elements first. It lies as the result does.
+        is_backward: Whether a search counts its index from the end.
+        may_split: Whether a long run may be cut into parts, which a second launch joins.
+    """
     kept = [axis for axis in x.order if axis not in axes]
     gone = [axis for axis in x.order if axis in axes]
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
@@ -62,8 +70,7 @@ def reduce(
     y = trace.empty((*shape, parts), INT64 if is_search else x.dtype, (*x.order, x.ndim))
     parameters: dict[str, Any] = {"count": count, "length": length, "width": width, "parts": parts}
     for name, chosen in ("kept", kept), ("reduced", gone):
-        lists = ([numbers[axis] for axis in chosen] for numbers in (x.shape, x.strides))
-        parameters[name], parameters[f"{name}_strides"] = walk(*lists)
+        parameters |= shader_axes({name: x.shape, f"{name}_strides": x.strides}, chosen)
     parameters |= {"part": groups_for(length, parts), "is_inner": int(is_inner), "divisor": divisor}
     parameters |= {"origin": (length - 1) * is_backward, "direction": -1 if is_backward else 1}
     of_floats, of_integers, estimate = _COMBINATIONS[kind]
@@ -122,20 +129,19 @@ def _plain(kind: str, term: str = "value") -> Any:
     return lambda trace, x, axes: reduce(trace, kind, x, axes, term=term)
 
 
-_FLOATS = frozenset([FLOAT32])
 _declare_reduction("ReduceSum", _plain("sum"), _NUMBERS)
 _declare_reduction("ReduceProd", _plain("product"), _NUMBERS)
 _declare_reduction("ReduceMax", _plain("max"), _NUMBERS | {BOOL})
 _declare_reduction("ReduceMin", _plain("min"), _NUMBERS | {BOOL})
-_declare_reduction("ReduceL1", _plain("sum", "abs(value)"), _FLOATS)
-_declare_reduction("ReduceSumSquare", _plain("sum", "value * value"), _FLOATS)
-_declare_reduction("ReduceMean", mean, _FLOATS)
-_declare_reduction("ReduceL2", norm, _FLOATS)
-_declare_reduction("ReduceLogSumExp", _log_sum_exp, _FLOATS)
+_declare_reduction("ReduceL1", _plain("sum", "abs(value)"), FLOATS)
+_declare_reduction("ReduceSumSquare", _plain("sum", "value * value"), FLOATS)
+_declare_reduction("ReduceMean", mean, FLOATS)
+_declare_reduction("ReduceL2", norm, FLOATS)
+_declare_reduction("ReduceLogSumExp", _log_sum_exp, FLOATS)
 _declare_reduction(
     "ReduceLogSum",
     lambda trace, x, axes: apply(trace, "Log", reduce(trace, "sum", x, axes)),
-    _FLOATS,
+    FLOATS,
 )
 
 
@@ -173,10 +179,8 @@ def cum_sum(trace: Trace, x: Tensor, axis: Array, *, exclusive: int, reverse: in
     x, y = (flip(z, [along] if reverse else []).moved(along, -1) for z in (x, result))
     run = groups_for(x.shape[-1], _SCAN_THREADS)
     require(run <= _LONG_RUN * 16)
-    names = ("sizes", "x_strides", "y_strides")
-    parameters: dict[str, Any] = dict(
-        zip(names, walk(x.shape[:-1], x.strides[:-1], y.strides[:-1]))
-    )
+    lists = {"sizes": x.shape, "x_strides": x.strides, "y_strides": y.strides}
+    parameters = shader_axes(lists, range(x.ndim - 1))
     parameters |= {"x_step": x.strides[-1], "y_step": y.strides[-1], "length": x.shape[-1]}
     parameters |= {"run": run, "exclusive": exclusive}
     is_float, rows = x.dtype == FLOAT32, math.prod(x.shape[:-1])

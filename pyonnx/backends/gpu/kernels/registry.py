@@ -18,7 +18,8 @@ from pyonnx.ops.core.registry import Form
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-ALL = range(1 << 30)
+ALL = range(1 << 30)  # Positions of inputs, for `on_host` and `as_known`.
+ALL_BUT_FIRST = ALL[1:]
 
 
 class Kernel(NamedTuple):
@@ -62,3 +63,13 @@ def kernel(
         return function
 
     return register
+
+
+def unless_constant(*positions: int) -> Callable[[Node], str]:
+    """The refusal of a kernel that packs these inputs once."""
+
+    def refusal(node: Node) -> str:
+        is_constant = all(x is None or x.constant is not None for x in map(node.input, positions))
+        return "" if is_constant else "the GPU's kernel takes only constant weights"
+
+    return refusal

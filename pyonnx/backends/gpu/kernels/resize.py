@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pyonnx.backends.gpu.kernels.movement import LATER
-from pyonnx.backends.gpu.kernels.registry import kernel
-from pyonnx.backends.gpu.tensors import Tensor, require, walk
+from pyonnx.backends.gpu.kernels.registry import ALL_BUT_FIRST, kernel
+from pyonnx.backends.gpu.tensors import Tensor, require, shader_axes
 from pyonnx.backends.gpu.trace import Trace, groups_for
 from pyonnx.ir import Array, Node
 from pyonnx.ops.core.common import normal_axes
@@ -22,7 +21,7 @@ def _unless_cropping(node: Node) -> str:
     return "the GPU's kernel doesn't crop" if crops else ""
 
 
-@kernel("Resize", on_host=LATER, refusal=_unless_cropping)
+@kernel("Resize", on_host=ALL_BUT_FIRST, refusal=_unless_cropping)
 def resize(
     trace: Trace,
     x: Tensor,
@@ -50,12 +49,12 @@ def resize(
 
 def _resample(trace: Trace, x: Tensor, axis: int, taps: Taps, y: Tensor) -> None:
     count = taps.cells.shape[1]
-    lists = (
-        [y.shape[i] for i in x.order],
-        [x.strides[i] * (i != axis) for i in x.order],
-        [count * (i == axis) for i in x.order],
-    )
-    parameters: dict[str, Any] = dict(zip(("sizes", "x_strides", "taps_strides"), walk(*lists)))
+    lists = {
+        "sizes": y.shape,
+        "x_strides": [stride * (i != axis) for i, stride in enumerate(x.strides)],
+        "taps_strides": [count * (i == axis) for i in range(x.ndim)],
+    }
+    parameters = shader_axes(lists, x.order)
     parameters |= {"count": y.size, "taps": count, "step": x.strides[axis]}
     weights, cells = np.array(taps.weights, np.float32), np.array(taps.cells, np.int32)
     reads = {"x": x, "cells": trace.constant(cells), "weights": trace.constant(weights)}
