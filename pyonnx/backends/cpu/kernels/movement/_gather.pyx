@@ -53,17 +53,15 @@ cdef class Gather(AlongAxis):
     cdef Status run(self, Call* call) noexcept nogil:
         cdef Tensor x = call.inputs[0][0], indices = call.inputs[1][0]
         cdef Tensor* y = call.outputs
-        cdef int64_t* rows
+        cdef int64_t* rows = NULL
         cdef int64_t i, stride, n = count(&indices), size, per_task
         cdef Job job
         cdef int axis = normal_axis(self.axis, x.rank)
-        if axis < 0 or x.rank - 1 + indices.rank > MAX_RANK or indices.dtype not in (INT32, INT64):
+        if axis < 0 or x.rank - 1 + indices.rank > MAX_RANK:
             return DECLINED
-        rows = <int64_t*>scratch(call, n * sizeof(int64_t))
-        if rows == NULL or not make_dense(call, &indices):
-            return NO_MEMORY
-        if not read_rows(&indices, x.dims[axis], rows):
-            return DECLINED
+        cdef Status status = read_rows(call, x.dims[axis], &rows)
+        if status != DONE:
+            return status
         if indices.rank == 0:
             restrict_axis(&x, axis, rows[0], 1)
             remove_axis(&x, axis)
@@ -142,15 +140,12 @@ cdef class EmbeddingBag(Step):
         cdef Tensor x = call.inputs[0][0], indices = call.inputs[1][0]
         cdef Tensor* y = call.outputs
         cdef int64_t n = count(&indices), last = indices.rank - 1
-        if x.dtype != FLOAT32 or x.rank != 2 or count(&x) == 0:
+        cdef int64_t* rows = NULL
+        if x.dtype != FLOAT32 or x.rank != 2 or count(&x) == 0 or last < 0 or n == 0:
             return DECLINED
-        if indices.dtype not in (INT32, INT64) or last < 0 or n == 0:
-            return DECLINED
-        cdef int64_t* rows = <int64_t*>scratch(call, n * sizeof(int64_t))
-        if rows == NULL or not make_dense(call, &indices):
-            return NO_MEMORY
-        if not read_rows(&indices, x.dims[0], rows):
-            return DECLINED
+        cdef Status status = read_rows(call, x.dims[0], &rows)
+        if status != DONE:
+            return status
         if x.strides[1] != 1 and not make_dense(call, &x):
             return NO_MEMORY
         shaped_like(y, &indices)
@@ -197,7 +192,8 @@ cdef class GatherBlocks(Step):
         cdef Tensor indices = call.inputs[1][0]
         cdef Tensor* y = call.outputs
         cdef int64_t i, width, blocks, n = count(&indices)
-        if codes.rank != 2 or indices.rank == MAX_RANK or indices.dtype not in (INT32, INT64):
+        cdef int64_t* rows = NULL
+        if codes.rank != 2 or indices.rank == MAX_RANK:
             return DECLINED
         width = codes.dims[1] * 8 // self.bits
         blocks = ceil_div(width, self.block)
@@ -205,11 +201,9 @@ cdef class GatherBlocks(Step):
             return DECLINED
         if zeros and not is_matrix(zeros, UINT8, codes.dims[0], ceil_div(blocks * self.bits, 8)):
             return DECLINED
-        cdef int64_t* rows = <int64_t*>scratch(call, n * sizeof(int64_t))
-        if rows == NULL or not make_dense(call, &indices):
-            return NO_MEMORY
-        if not read_rows(&indices, codes.dims[0], rows):
-            return DECLINED
+        cdef Status status = read_rows(call, codes.dims[0], &rows)
+        if status != DONE:
+            return status
         shaped_like(y, &indices)
         y.dtype = FLOAT32
         y.dims[y.rank] = width
@@ -243,14 +237,22 @@ cdef inline int code_at(const Tensor* t, int64_t row, int64_t index, int bits) n
     return (byte >> (bit & 7)) & ((1 << bits) - 1)
 
 
-cdef bint read_rows(const Tensor* indices, int64_t limit, int64_t* rows) noexcept nogil:
-    cdef int64_t i, row
-    for i in range(count(indices)):
+cdef Status read_rows(Call* call, int64_t limit, int64_t** result) noexcept nogil:
+    """The second input's indices, counted from the front, in scratch memory."""
+    cdef Tensor indices = call.inputs[1][0]
+    cdef int64_t i, row, n = count(&indices)
+    if indices.dtype not in (INT32, INT64):
+        return DECLINED
+    cdef int64_t* rows = <int64_t*>scratch(call, n * sizeof(int64_t))
+    if rows == NULL or not make_dense(call, &indices):
+        return NO_MEMORY
+    for i in range(n):
         row = (<int64_t*>indices.data)[i] if indices.dtype == INT64 else (<int32_t*>indices.data)[i]
         if not -limit <= row < limit:
-            return False
+            return DECLINED
         rows[i] = row + limit if row < 0 else row
-    return True
+    result[0] = rows
+    return DONE
 
 
 cdef void copy_rows(char* y, const char* x, int64_t stride, const int64_t* rows, int64_t n,
