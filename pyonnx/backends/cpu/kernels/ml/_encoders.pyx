@@ -9,7 +9,7 @@ from libc.string cimport memset
 from ..core._copy cimport make_dense
 from ..core._objects cimport ObjectStep, give
 from ..core._step cimport DECLINED, DONE, NO_MEMORY, Call, Status, allocate
-from ..core._tensor cimport FLOAT32, FLOAT64, MAX_RANK, OPAQUE, Tensor, count
+from ..core._tensor cimport FLOAT32, FLOAT64, MAX_RANK, OPAQUE, Tensor, count, shape_matrix
 from ._tables cimport Choices, Keys, number_at
 
 
@@ -117,10 +117,7 @@ cdef class DictVectorizer(ObjectStep):
         if call.inputs[0].dtype != OPAQUE:
             return DECLINED
         cdef dict features = <object><void*>call.inputs[0].data
-        y.dtype = FLOAT64
-        y.rank = 2
-        y.dims[0] = 1
-        y.dims[1] = self.width
+        shape_matrix(y, FLOAT64, 1, self.width)
         if features is None or not allocate(call, y):
             return DECLINED
         memset(y.data, 0, self.width * sizeof(double))

@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memset
 from ..core._copy cimport make_dense
 from ..core._step cimport DECLINED, DONE, NO_MEMORY, Call, Status, Step, allocate
 from ..core._tensor cimport (
-    FLOAT32, FLOAT64, INT32, INT64, Tensor, count, item_size, same_shape, span,
+    FLOAT32, FLOAT64, INT32, INT64, Tensor, count, item_size, same_shape, shape_matrix, span,
 )
 from ..core._tiles cimport REDUCE_MAGNITUDES, REDUCE_SQUARES
 from ._tables cimport integer_at, is_number, number, number_at
@@ -37,9 +37,9 @@ cdef Status prepare(Call* call, Tensor* x, int dtype) noexcept nogil:
     return DONE if make_dense(call, x) and allocate(call, call.outputs) else NO_MEMORY
 
 
-cdef inline int64_t run_length(const Tensor* x, int64_t values) noexcept nogil:
-    """After how many elements the per-feature values repeat, or -1 if they don't fit."""
-    return values if values == 1 or values == x.dims[x.rank - 1] else -1
+cdef inline bint fits_features(const Tensor* x, int64_t values) noexcept nogil:
+    """Whether so many values are one for all the features, or one for each."""
+    return values == 1 or 0 < values == x.dims[x.rank - 1]
 
 
 cdef class Scaler(Step):
@@ -60,7 +60,7 @@ cdef class Scaler(Step):
         cdef float* y
         if status != DONE:
             return status
-        if run_length(&x, width) < 0:
+        if not fits_features(&x, width):
             return DECLINED
         for row in range(count(&x) // width):
             y = <float*>call.outputs.data + row * width
@@ -211,7 +211,7 @@ cdef class Imputer(Step):
         cdef char* y = call.outputs.data
         if status != DONE:
             return status
-        if x.dtype == INT32 or run_length(&x, width) <= 0:
+        if x.dtype == INT32 or not fits_features(&x, width):
             return DECLINED
         if x.dtype == FLOAT32:
             impute[float](<float*>y, &x, &self.floats[0], width, <float>self.missing_float)
@@ -299,10 +299,7 @@ cdef class FeatureVectorizer(Step):
                 return DECLINED
             if row_count(call.inputs[part]) != rows:
                 return DECLINED
-        y.dtype = FLOAT32
-        y.rank = 2
-        y.dims[0] = rows
-        y.dims[1] = self.total
+        shape_matrix(y, FLOAT32, rows, self.total)
         if not allocate(call, y):
             return NO_MEMORY
         memset(y.data, 0, count(y) * sizeof(float))

@@ -23,7 +23,7 @@ cdef enum:
     BLOCK_ROWS = 128  # Rows that go down a tree while it is in cache,
     FEWEST_BLOCK_ROWS = 32  # and how few they may become, for threads of unequal speed.
 
-cdef struct Node:
+cdef struct Node:  # A value in [low, high] goes to the second child, any other to the first.
     double low
     double high
     int32_t feature
@@ -102,8 +102,9 @@ cdef class Trees(Step):
             return DECLINED
 
         rows = x.dims[0] if x.rank == 2 else 1
-        threads = threads_for(call, TREE_WALK * rows * self.roots.shape[0])
-        block_rows = ceil_div(rows, tasks_for(threads, TREE_WALK * rows * self.roots.shape[0]))
+        cdef double nanoseconds = TREE_WALK * rows * self.roots.shape[0]
+        threads = threads_for(call, nanoseconds)
+        block_rows = ceil_div(rows, tasks_for(threads, nanoseconds))
         block_rows = min(max(block_rows, FEWEST_BLOCK_ROWS), <int64_t>BLOCK_ROWS)
         block_rows = max(1, min(block_rows, ceil_div(rows, threads)))
         room = round_up(block_rows * self.targets + self.columns, 16)
@@ -139,7 +140,7 @@ cdef class Trees(Step):
         for row in range(first, first + rows):
             for i in range(self.targets):
                 line[i] = sums[(row - first) * self.targets + i] / self.divisor + self.base[i]
-            if self.columns > self.targets:
+            if self.columns > self.targets:  # One score stands for two classes.
                 line[1] = <float>line[0]
                 line[0] = self.binary_total - line[1]
             if self.classifies:

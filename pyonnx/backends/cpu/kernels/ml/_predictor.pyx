@@ -10,7 +10,7 @@ from ..core._copy cimport make_dense
 from ..core._costs cimport threads_for
 from ..core._step cimport DECLINED, DONE, NO_MEMORY, Call, Status, Step, allocate, scratch
 from ..core._team cimport run_tasks
-from ..core._tensor cimport FLOAT32, FLOAT64, Tensor, round_up
+from ..core._tensor cimport FLOAT32, FLOAT64, Tensor, round_up, shape_matrix
 from ._scores cimport apply_transform
 from ._tables cimport Choices, is_number, number_at
 
@@ -56,10 +56,7 @@ cdef class Predictor(Step):
         if x.dims[x.rank - 1] != self.features:
             return DECLINED
         rows = x.dims[0] if x.rank == 2 else 1
-        scores.dtype = x.dtype if self.keeps_dtype else FLOAT32
-        scores.rank = 2
-        scores.dims[0] = rows
-        scores.dims[1] = self.columns
+        shape_matrix(scores, x.dtype if self.keeps_dtype else FLOAT32, rows, self.columns)
         if not make_dense(call, &x) or not allocate(call, scores):
             return NO_MEMORY
 
