@@ -67,6 +67,8 @@ cdef struct Head:
 
 
 cdef class Attention(Step):
+    """Its inputs and options are those of `pyonnx.ops.fused.layers.attention`."""
+
     cdef float early_scale, scale, divisor
     cdef int64_t group
     cdef bint nan_to_zero, clears

@@ -20,7 +20,7 @@ cdef class CacheContext(Context):
         PyMem_Free(self.arena.rooms)
 
     def offer(self, list rooms):
-        """Each is an array, an axis, and a length that the caller keeps memory for."""
+        """Each starts with an array, an axis, and a length that the caller keeps memory for."""
         cdef Room* room = <Room*>PyMem_Realloc(self.arena.rooms, (len(rooms) + 1) * sizeof(Room))
         if room == NULL:
             raise MemoryError

@@ -110,9 +110,8 @@ cdef class RotaryEmbedding(Step):
             return DECLINED
         swap_axes(&job.x, 1, 2)
         swap_axes(&job.y, 1, 2)
-        if not (self.width or job.x.dims[3]) == 2 * job.cos.dims[1] <= job.x.dims[3]:
-            return DECLINED
-        if not self.check_positions(&job):
+        cdef int64_t width = self.width or job.x.dims[3]
+        if width != 2 * job.cos.dims[1] or width > job.x.dims[3] or not self.check_positions(&job):
             return DECLINED
         job.step = <void*>self
         cdef int threads = threads_for(call, ROTARY_ELEMENT * count(y))
@@ -120,6 +119,7 @@ cdef class RotaryEmbedding(Step):
         return DONE
 
     cdef bint check_positions(self, Lookup* job) noexcept nogil:
+        """Whether all are in the tables. Sets `first`, to -1 if each token has its own."""
         cdef const int64_t* listed = <int64_t*>job.positions.data
         cdef Tensor tokens = job.x
         cdef int64_t i, rows = job.cos.dims[0]

@@ -29,6 +29,8 @@ cdef char TRUE = 1
 
 @cython.internal
 cdef class Numbers:
+    """A list of ints that can be read without the GIL."""
+
     cdef bytes memory
     cdef const int* at
     cdef int count

@@ -29,7 +29,7 @@ cdef enum:
     MOST_INSTRUCTIONS = 48
     MOST_REGISTERS = MOST_INPUTS + MOST_INSTRUCTIONS
     MOST_TYPINGS = 12
-    PIECE = 1024
+    PIECE = 1024  # Elements.
     TRANSPOSED_WIDTH = 32
 
 cdef struct Instruction:
@@ -43,11 +43,12 @@ cdef struct Job:
     Tensor tensors[MOST_INPUTS + 1]  # The output, then the inputs.
     LoopFunction functions[MOST_INSTRUCTIONS]
     Grid grid
+    int64_t largest_item  # In bytes, as are the next two.
     int64_t register_size
-    char* registers
     int64_t own_size  # Of each thread's registers.
+    char* registers
     int64_t parts
-    bint infallible
+    bint infallible  # No loop can fail half-way, so the output may overwrite an input.
 
 
 cdef class Elementwise(Step):
@@ -114,7 +115,7 @@ cdef class Elementwise(Step):
             job.tensors[i + 1] = operand(call, i)[0]
             stretch(&job.tensors[i + 1], y)
         job.grid = cut_walk(job.tensors, self.n_inputs + 1, PIECE, TRANSPOSED_WIDTH, 1)
-        job.register_size = round_up(job.grid.width * job.grid.height * job.register_size, 64) + 64
+        job.register_size = round_up(job.grid.width * job.grid.height * job.largest_item, 64) + 64
         nanoseconds = count(y) * (ELEMENT_PASS + ELEMENT_INSTRUCTION * self.length)
         threads = threads_for(call, nanoseconds)
         job.own_size = (self.n_registers + 1) * job.register_size  # The last changes widths.
@@ -131,11 +132,11 @@ cdef class Elementwise(Step):
         cdef const Instruction* instruction = self.program
         cdef const Loop* loop
         cdef int i, typing, k
-        job.register_size = 1
+        job.largest_item = 1
         job.infallible = True
         for i in range(self.n_inputs):
             dtypes[i] = FLOAT32 if holds_floats(operand(call, i)) else operand(call, i).dtype
-            job.register_size = max(job.register_size, item_size(dtypes[i]))
+            job.largest_item = max(job.largest_item, item_size(dtypes[i]))
         for i in range(self.length):
             instruction = &self.program[i]
             for typing in range(MOST_TYPINGS):
@@ -149,11 +150,11 @@ cdef class Elementwise(Step):
                     break
             job.functions[i] = loop.function
             dtypes[instruction.target] = loop.result
-            job.register_size = max(job.register_size, item_size(loop.result))
+            job.largest_item = max(job.largest_item, item_size(loop.result))
             job.infallible &= loop.result == FLOAT32 or loop.result == BOOL
         return dtypes[instruction.target]
 
-    cdef bint place_output(self, Call* call, bint infallible) noexcept nogil:
+    cdef bint place_output(self, Call* call, bint may_overwrite) noexcept nogil:
         """Follow the largest input's memory order, preferring one that a convolution left."""
         cdef Tensor* y = call.outputs
         cdef const Tensor* x
@@ -169,7 +170,7 @@ cdef class Elementwise(Step):
         stretch(&like, y)
         for i in range(self.n_inputs):
             x = operand(call, i)
-            if (infallible and x.dtype == y.dtype and same_shape(x, y) and can_overwrite(call, i)
+            if (may_overwrite and x.dtype == y.dtype and same_shape(x, y) and can_overwrite(call, i)
                     and is_dense(x) == is_dense(&like)):
                 share(y, x)
                 return True
@@ -183,7 +184,7 @@ cdef class Elementwise(Step):
         cdef int64_t index, n, shape, held_shape = 0
         cdef char* registers[MOST_REGISTERS]
         cdef char* start
-        cdef char* held[MOST_INPUTS]
+        cdef char* held[MOST_INPUTS]  # Where the piece that each input's register holds starts.
         cdef const void* operands[3]
         cdef const Instruction* instruction = self.program
         cdef char* target = NULL
@@ -193,7 +194,7 @@ cdef class Elementwise(Step):
         for index in range(pieces.start, pieces.start + pieces.size):
             piece = piece_of(job.tensors, &job.grid, index)
             n = piece.rows * piece.columns
-            shape = piece.rows * 2 * PIECE + piece.columns
+            shape = piece.rows * 2 * PIECE + piece.columns  # Both, in one number to compare.
             for k in range(self.n_inputs):
                 t = &job.tensors[k + 1]
                 registers[k] = start = start_of(t, piece)

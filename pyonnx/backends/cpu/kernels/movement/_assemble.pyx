@@ -17,7 +17,7 @@ from ._views cimport AlongAxis
 cdef int64_t LARGEST_AMOUNT = 1LL << 31  # Of a pad, repeat or block; keeps products from overflow.
 cdef int64_t ZERO = 0
 
-cdef enum Mode:
+cdef enum Padding:
     CONSTANT
     EDGE
     REFLECT
@@ -69,10 +69,10 @@ cdef class Concat(AlongAxis):
 
 
 cdef class Pad(Step):
-    cdef Mode mode
+    cdef Padding padding
 
     def __init__(self, str mode):
-        self.mode = <Mode><int>["constant", "edge", "reflect", "wrap"].index(mode)
+        self.padding = <Padding><int>["constant", "edge", "reflect", "wrap"].index(mode)
 
     cdef Status run(self, Call* call) noexcept nogil:
         cdef Tensor x = call.inputs[0][0], filler, filled
@@ -94,9 +94,9 @@ cdef class Pad(Step):
         for axis in range(x.rank):
             size = x.dims[axis] + min(before[axis], 0) + min(after[axis], 0)
             most = max(before[axis], after[axis])
-            if size < 0 or (self.mode != CONSTANT and (size != x.dims[axis] or size == 0)):
+            if size < 0 or (self.padding != CONSTANT and (size != x.dims[axis] or size == 0)):
                 return DECLINED
-            if (self.mode == REFLECT and most >= size) or (self.mode == WRAP and most > size):
+            if (self.padding == REFLECT and most >= size) or (self.padding == WRAP and most > size):
                 return DECLINED
             y.dims[axis] += before[axis] + after[axis]
             restrict_axis(&x, axis, max(-before[axis], 0), size)
@@ -120,11 +120,11 @@ cdef class Pad(Step):
         cdef Tensor margin = filled[0], source = filled[0]
         cdef int64_t size = filled.dims[axis]
         restrict_axis(&margin, axis, start, length)
-        if self.mode == CONSTANT:
+        if self.padding == CONSTANT:
             source = filler[0]
-        elif self.mode == EDGE:
+        elif self.padding == EDGE:
             restrict_axis(&source, axis, 0 if start < 0 else size - 1, 1)
-        elif self.mode == WRAP:
+        elif self.padding == WRAP:
             restrict_axis(&source, axis, size - length if start < 0 else 0, length)
         else:
             restrict_axis(&source, axis, length if start < 0 else size - 2, length)

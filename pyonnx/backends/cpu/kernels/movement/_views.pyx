@@ -145,7 +145,9 @@ cdef class Transpose(Step):
     cdef int perm[MAX_RANK]
 
     def __init__(self, perm):
-        self.rank = -1 if perm is None or len(perm) > MAX_RANK else len(perm)
+        self.rank = -1 if perm is None else len(perm)
+        if self.rank > MAX_RANK:
+            raise ValueError("too many axes")
         for axis in range(self.rank):
             self.perm[axis] = perm[axis]
 

@@ -24,10 +24,11 @@ cdef enum:
 
 cdef struct Job:
     const Tiles* tiles
-    void* step
-    const Call* call
     const Tensor* x
+    const Tensor* scale
+    const Tensor* bias
     const Tensor* y
+    float epsilon
     Stages stages
     bint channels_last
     int64_t images, channels, pixels, chunk_pixels, chunks
@@ -50,7 +51,7 @@ cdef class GroupNorm(Step):
     cdef Status run(self, Call* call) noexcept nogil:
         cdef Tensor x = call.inputs[0][0], turned = x
         cdef Tensor* y = call.outputs
-        cdef int64_t task, groups, stretch
+        cdef int64_t task, groups, staged
         cdef int i, threads = threads_for(call, GROUP_NORM_ELEMENT * count(&x))
         cdef Job job
         cdef bint fits
@@ -73,8 +74,10 @@ cdef class GroupNorm(Step):
         job.moments = <double*>scratch(call, span(&x, 0, 2) * job.chunks * 2 * sizeof(double))
         job.factors = <float*>scratch(call, span(&x, 0, 2) * 3 * sizeof(float))
         job.origins = <float*>scratch(call, span(&x, 0, 2) * sizeof(float))
-        stretch = min(job.chunk_pixels, job.pixels) * (job.channels if job.channels_last else 1)
-        if job.origins == NULL or not make_stages(call, &job.stages, threads, 1, stretch):
+        staged = min(job.chunk_pixels, job.pixels) * (job.channels if job.channels_last else 1)
+        if job.moments == NULL or job.factors == NULL or job.origins == NULL:
+            return NO_MEMORY
+        if not make_stages(call, &job.stages, threads, 1, staged):
             return NO_MEMORY
         if (x.data == call.inputs[0].data and x.dtype == FLOAT32 and not writes_narrow(call)
                 and can_overwrite(call, 0)):
@@ -82,14 +85,13 @@ cdef class GroupNorm(Step):
         else:
             shaped_like(y, &x)
             y.dtype = stored_as(call, 0)
-            allocate_like(call, y, &x)
-        if job.moments == NULL or job.factors == NULL or y.buffer == NULL:
-            return NO_MEMORY
+            if not allocate_like(call, y, &x):
+                return NO_MEMORY
         job.tiles = self.tiles
         job.x = &x
         job.y = y
-        job.step = <void*>self
-        job.call = call
+        job.scale, job.bias = call.inputs[1], call.inputs[2]
+        job.epsilon = self.epsilon
         job.groups = groups
         job.group_size = job.channels // groups
 
@@ -99,36 +101,38 @@ cdef class GroupNorm(Step):
             return DONE if fits else DECLINED
         run_tasks(call, measure, &job, job.images * job.chunks, threads)
         for task in range(job.images * groups):
-            self.find_factors(call, &job, task // groups, task % groups, job.channels // groups)
+            find_factors(&job, task // groups, task % groups)
         if not run_tasks(call, apply_factors, &job, job.images * job.chunks, threads):
             return DECLINED
         return DONE
 
-    cdef void find_factors(self, const Call* call, const Job* job, int64_t image, int64_t group,
-                           int64_t size) noexcept nogil:
-        cdef int64_t channel, chunk
-        cdef const float* origins = job.origins + image * job.channels
-        cdef float* factors = job.factors + image * 3 * job.channels
-        cdef const double* moments
-        cdef double origin = origins[group * size], distance, first = 0, second = 0, scale
-        for channel in range(group * size, (group + 1) * size):
-            distance = origins[channel] - origin
-            first += job.pixels * distance
-            second += job.pixels * distance * distance
-            for chunk in range(job.chunks):
-                moments = job.moments + (image * job.chunks + chunk) * 2 * job.channels + channel
-                first += moments[0]
-                second += moments[job.channels] + 2 * distance * moments[0]
-        first /= size * job.pixels
-        cdef double mean = origin + first, variance = second / (size * job.pixels) - first * first
-        cdef double deviation = sqrt((0 if variance < 0 else variance) + self.epsilon)
-        for channel in range(group * size, (group + 1) * size):
-            scale = element(call.inputs[1], channel) / deviation
-            factors[channel] = mean
-            factors[job.channels + channel] = scale
-            factors[2 * job.channels + channel] = (
-                element(call.inputs[2], channel) - (mean - factors[channel]) * scale
-            )
+
+cdef void find_factors(const Job* job, int64_t image, int64_t group) noexcept nogil:
+    """Join a group's moments, about its first origin, into the factors of its channels."""
+    cdef int64_t channel, chunk, size = job.group_size
+    cdef const float* origins = job.origins + image * job.channels
+    cdef float* factors = job.factors + image * 3 * job.channels
+    cdef const double* moments
+    cdef double origin = origins[group * size], distance, first = 0, second = 0, scale
+    for channel in range(group * size, (group + 1) * size):
+        distance = origins[channel] - origin
+        first += job.pixels * distance
+        second += job.pixels * distance * distance
+        for chunk in range(job.chunks):
+            moments = job.moments + (image * job.chunks + chunk) * 2 * job.channels + channel
+            first += moments[0]
+            second += moments[job.channels] + 2 * distance * moments[0]
+    first /= size * job.pixels
+    cdef double mean = origin + first, variance = second / (size * job.pixels) - first * first
+    cdef double deviation = sqrt((0 if variance < 0 else variance) + job.epsilon)
+    for channel in range(group * size, (group + 1) * size):
+        scale = element(job.scale, channel) / deviation
+        factors[channel] = mean
+        factors[job.channels + channel] = scale
+        # The bias takes up what the mean lost in becoming a float32.
+        factors[2 * job.channels + channel] = (
+            element(job.bias, channel) - (mean - factors[channel]) * scale
+        )
 
 
 cdef inline float element(const Tensor* vector, int64_t index) noexcept nogil:
@@ -187,7 +191,7 @@ cdef bint run_group(const void* shared, int64_t task, int thread) noexcept nogil
     for channel in range(first, first + job.group_size):
         for chunk in range(job.chunks):
             measure_plane(job, image, channel, chunk, buffer)
-    (<GroupNorm>job.step).find_factors(job.call, job, image, task % job.groups, job.group_size)
+    find_factors(job, image, task % job.groups)
     for channel in range(first, first + job.group_size):
         for chunk in range(job.chunks):
             start = chunk * job.chunk_pixels

@@ -25,8 +25,10 @@ from ._short cimport SHORT_ROW, ShortTiles, short_tiles
 
 cdef enum:
     CHUNK = 32768  # Elements in a task. Fixed, so that sums don't depend on the thread count.
-    WIDTH = 256
+    WIDTH = 256  # Columns in a task.
     SUMMED_WIDTH = 1024  # Of a task that sums a few rows.
+
+cdef double TINY_SQUARES = 1e-30  # A smaller sum may have lost terms that underflow in float32.
 
 KINDS = {
     "Sum": REDUCE_SUM,
@@ -76,8 +78,8 @@ cdef class Reduce(Step):
             axes &= ~3
         elif optional_input(call, 1) != NULL:
             axes = read_axes(call.inputs[1], x.rank)
-        cdef bint counts = x.dtype == INT64 and self.kind == REDUCE_SUM and not self.averages
-        if not (x.dtype == FLOAT32 or counts) or axes <= 0 or count(&x) == 0:
+        cdef bint is_count = x.dtype == INT64 and self.kind == REDUCE_SUM and not self.averages
+        if not (x.dtype == FLOAT32 or is_count) or axes <= 0 or count(&x) == 0:
             return DECLINED
         memory_order(&x, order)
         if not split_axes(&x, order, axes, &job):
@@ -95,7 +97,7 @@ cdef class Reduce(Step):
             if (axes >> axis) & 1 and not self.keep_dims:
                 remove_axis(y, axis)
 
-        if counts:
+        if is_count:
             sum_integers(<uint64_t*>y.data, <uint64_t*>x.data, &job)
             return DONE
         job.x = <float*>x.data
@@ -170,7 +172,8 @@ cdef class Reduce(Step):
         return total
 
     cdef float finish(self, const Job* job, int64_t index, double total) noexcept nogil:
-        if self.neutral == 0 and (not isfinite(total) or (self.takes_root and total < 1e-30)):
+        cdef bint is_doubtful = not isfinite(total) or (self.takes_root and total < TINY_SQUARES)
+        if is_doubtful and self.kind not in (REDUCE_MAX, REDUCE_MIN):
             total = self.sum_in_double(job, index)
         return total / job.reduced if self.averages else sqrt(total) if self.takes_root else total
 
@@ -227,6 +230,7 @@ cdef bint split_axes(const Tensor* x, const int* order, int axes, Job* job) noex
 
 
 cdef void put_last(int* order, int rank, int axes) noexcept nogil:
+    """Move the axes whose bits are set to the end of `order`."""
     cdef int moved[MAX_RANK]
     cdef int i, reduced, n = 0
     for reduced in range(2):

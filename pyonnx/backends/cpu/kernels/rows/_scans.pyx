@@ -39,8 +39,9 @@ cdef struct Selection:
     const Tensor* y  # The values, then the indices.
     int64_t n, k
     bint largest
-    Candidate* memory  # `share` for each thread.
-    int64_t share, room
+    Candidate* memory  # `own_size` for each thread.
+    int64_t own_size
+    int64_t room  # How many are collected before they are sorted.
 
 cdef struct Search:
     const ShortTiles* shorts
@@ -98,7 +99,7 @@ cdef class TopK(Step):
         cdef Tensor* y = call.outputs
         cdef Candidate* memory
         cdef Selection job
-        cdef int64_t k = 0, n, rows, room, share
+        cdef int64_t k = 0, n, rows, room, own_size
         cdef int threads, axis = normal_axis(self.axis, x.rank)
         if axis < 0 or x.dtype not in (FLOAT32, FLOAT64, INT32, INT64):
             return DECLINED
@@ -109,8 +110,8 @@ cdef class TopK(Step):
         room = min(n, max(2 * k, RUN))
         threads = threads_for(call, rows * (SCAN_ELEMENT * n + TOP_K_RESULT * k))
         threads = <int>max(1, min(rows, threads))
-        share = 2 * room + RUN  # The gap keeps threads off each other's cache lines.
-        memory = <Candidate*>scratch(call, threads * share * sizeof(Candidate))
+        own_size = 2 * room + RUN  # The gap keeps threads off each other's cache lines.
+        memory = <Candidate*>scratch(call, threads * own_size * sizeof(Candidate))
         if (
             memory == NULL
             or not as_rows(call, &x, axis)
@@ -118,15 +119,15 @@ cdef class TopK(Step):
             or not allocate_rows(call, y + 1, &x, INT64, k, axis)
         ):
             return NO_MEMORY
-        job = Selection(x=&x, y=y, n=n, k=k, largest=self.largest, memory=memory, share=share,
-                        room=room)
+        job = Selection(x=&x, y=y, n=n, k=k, largest=self.largest, memory=memory,
+                        own_size=own_size, room=room)
         run_tasks(call, select_row, &job, rows, threads)
         return DONE
 
 
 cdef bint select_row(const void* shared, int64_t row, int thread) noexcept nogil:
     cdef const Selection* job = <const Selection*>shared
-    cdef Candidate* best = job.memory + thread * job.share
+    cdef Candidate* best = job.memory + thread * job.own_size
     cdef int64_t* indices = <int64_t*>job.y[1].data + row * job.k
     cdef char* x = job.x.data + row * job.n * item_size(job.x.dtype)
     cdef char* y = job.y.data + row * job.k * item_size(job.x.dtype)
@@ -210,6 +211,8 @@ cdef void sort(Candidate* items, Candidate* spare, int64_t n) noexcept nogil:
 
 
 cdef class ArgExtreme(Step):
+    """ArgMax or ArgMin. Of equal elements it takes the first, or the `last`."""
+
     cdef int64_t axis
     cdef bint largest, keepdims, last
 

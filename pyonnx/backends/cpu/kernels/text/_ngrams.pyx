@@ -57,7 +57,7 @@ cdef class CountNgrams(ObjectStep):
         self.is_weighted = (weights != 1).any()
         self.shortest = lengths.start
         self.longest = lengths.stop - 1
-        self.widest_step = most_skipped + (most_skipped < 1 << 32)
+        self.widest_step = min(most_skipped, 1LL << 32) + 1  # The bound keeps it from overflowing.
         self.counts_once = counts_once
 
     cdef inline int64_t key(self, int64_t node, int64_t word) noexcept nogil:

@@ -24,6 +24,7 @@ cdef enum:
 
 cdef int64_t OUTSIDE = -(1LL << 60)  # Stays negative when the other axis's offset is added.
 cdef float FARTHEST = 1e20  # Below this, a coordinate times a size is finite.
+cdef double CUBIC_A = -0.75  # Resize's `cubic_coeff_a`, which GridSample fixes.
 
 cdef struct AxisTaps:
     int64_t offsets[4]
@@ -108,13 +109,13 @@ cdef class GridSample(Step):
         if self.filter == LINEAR:
             taps.weights[0] = 1 - fraction
             taps.weights[1] = fraction
-        elif self.filter == NEAREST:
+        elif self.filter == NEAREST:  # A tie goes to the even cell.
             cell += (position > cell + 0.5) | (position == cell + 0.5) & cell & 1
             taps.weights[0] = 1
         else:
             cell -= 1
             for k in range(4):
-                taps.weights[k] = <float>cubic_weight(fabs(fraction + 1 - k), -0.75)
+                taps.weights[k] = <float>cubic_weight(fabs(fraction + 1 - k), CUBIC_A)
         for k in range(self.filter):
             if 0 <= cell + k < size:
                 taps.offsets[k] = (cell + k) * stride

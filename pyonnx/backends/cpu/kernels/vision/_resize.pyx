@@ -72,7 +72,7 @@ cdef struct Weighing:
     Axis axis
     Taps taps
     int64_t stride
-    double narrowing
+    double narrowing  # Of distances: below 1 where antialiasing widens the filter.
 
 
 @final
@@ -258,6 +258,7 @@ cdef void scale_axis(Axis* axis, float scale) noexcept nogil:
 
 
 cdef bint doubles(Taps taps) noexcept nogil:
+    """Whether they take each float twice, in order."""
     cdef int64_t i
     for i in range(taps.points):
         if taps.offsets[i] != i // 2:
