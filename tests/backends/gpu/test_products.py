@@ -2,8 +2,16 @@ import numpy as np
 import pytest
 
 from pyonnx.ops.core.registry import MICROSOFT
-from tests.backends.gpu.support import check, check_node, counting, device, kernels_of
-from tests.support import node_model, sample
+from tests.backends.gpu.support import (
+    check,
+    check_node,
+    counting,
+    device,
+    kernels_of,
+    open_session,
+    run_numpy,
+)
+from tests.support import assert_same, node_model, sample
 from tests.text_models import text_model
 
 CLOSE = {"rtol": 1e-4, "atol": 2e-4}
@@ -91,6 +99,17 @@ def test_transposed_convolutions(name):
     x, w, attrs = TRANSPOSED[name]
     bias = sample(w[1] * attrs.get("group", 1))
     check_node("ConvTranspose", sample(*x), sample(*w), bias, constant=[1, 2], **attrs)
+
+
+@pytest.mark.parametrize("poison", [np.inf, np.nan])
+@pytest.mark.parametrize("attrs", [{"strides": [2]}, {"dilations": [2]}])
+def test_a_transposed_convolution_spreads_no_nan(attrs, poison):
+    x = sample(1, 5, 9)
+    x[0, 2, 4] = poison
+    model, feeds = node_model("ConvTranspose", x, sample(5, 1, 3), constant=[1], **attrs)
+    outputs = open_session(model).run(None, feeds)
+    assert np.sum(~np.isfinite(outputs[0])) == 3
+    assert_same(outputs, run_numpy(model, feeds))
 
 
 @pytest.mark.parametrize(

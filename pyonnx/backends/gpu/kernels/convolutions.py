@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from pyonnx.backends.gpu.kernels.elementwise import copy
-from pyonnx.backends.gpu.kernels.expressions import epilogue
+from pyonnx.backends.gpu.kernels.elementwise import copy, evaluate
+from pyonnx.backends.gpu.kernels.expressions import Formula, epilogue
 from pyonnx.backends.gpu.kernels.movement import as_rows, extend, flip, reshape
 from pyonnx.backends.gpu.kernels.multiplying import Finish, Left, Right, multiply, weights
 from pyonnx.backends.gpu.kernels.products import finished_apart, fits
@@ -207,6 +207,9 @@ def conv_transpose(
     if bias is not None:
         spread = reshape(trace, bias, (group, 1, outputs)).broadcast((group, phases, outputs))
         bias = reshape(trace, spread, (y.shape[1],))
+    if any(_reach(window) * window.stride > window.kernel for window in windows):
+        # The filters were filled up with zeros, which would spread NaN to cells it doesn't reach.
+        x = evaluate(trace, [x], Formula.finite, order=(0, *range(2, x.ndim), 1), is_result=False)
     finish = Finish(bias, None, None if residual else activation)
     _implicit_product(trace, _channels_last(trace, x), filters, plain, _pixels(trace, y), finish)
 

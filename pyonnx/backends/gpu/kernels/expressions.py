@@ -175,6 +175,11 @@ class Formula:
         self.parameters |= parameters
         return self._let(text, x.dtype)
 
+    def finite(self, x: Term) -> Term:
+        """The same floats. An infinity or a NaN among them hands the node to NumPy."""
+        self.may_fault = True
+        return self._let(f"finite({x.name})", x.dtype)
+
     def _let(self, expression: str, dtype: DType) -> Term:
         self.lines.append(f"    let t{len(self.lines)} = {expression};")
         return Term(f"t{len(self.lines) - 1}", dtype)

@@ -10,6 +10,11 @@ fn fitting(exact: vec4i, estimate: vec4f, low: i32, high: i32) -> vec4i {
     return exact;
 }
 
+fn finite(x: vec4f) -> vec4f {
+    fault_if(any(is_nan(x) | is_infinite(x)));
+    return x;
+}
+
 fn divisor(b: vec4i) -> vec4i {
     fault_if(any(b == vec4i()));
     return b;
