@@ -15,7 +15,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from pyonnx.formats.encryption import Progress, ignore_progress
+from pyonnx.progress import Progress, ignore_progress
 from pyonnx.text import printable
 
 if sys.platform == "win32":

@@ -7,27 +7,22 @@ one-call interface of `cryptography` stops at 2 GiB.
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from typing import IO, TYPE_CHECKING, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import IO, TYPE_CHECKING
 
 from pyonnx.errors import ModelError, UnsupportedError
 from pyonnx.formats.files import identify, starts_as_onnx
 from pyonnx.formats.stamps import blank_copy
 from pyonnx.formats.wire import Buffer, Piece
 from pyonnx.ir.storage import FileCopy
+from pyonnx.progress import Progress, ignore_progress
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.ciphers import Cipher, modes
 
-Progress: TypeAlias = Callable[[float, float], None]  # Told how much is done, and of what total.
-
 NONCE_BYTES, TAG_BYTES = 12, 16
 MOST_BYTES = 2**36 - 32  # GCM's limit for one nonce.
 _CHUNK_BYTES = 1 << 20
-
-
-def ignore_progress(done: float, total: float) -> None:
-    """The `Progress` of work that nobody watches."""
 
 
 def write_encrypted(

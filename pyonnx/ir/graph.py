@@ -192,6 +192,11 @@ class Node:
     def producers(self) -> list[Node]:
         return [v.producer for v in self.inputs if v is not None and v.producer is not None]
 
+    @property
+    def title(self) -> str:
+        """What users know it by: its name, or for want of one that of its first output."""
+        return self.name or self.output.name
+
     def describe(self) -> str:
         """How error messages name this node."""
         name = self.name or next((value.name for value in self.outputs if value.name), "")

@@ -13,10 +13,10 @@ from collections.abc import Callable
 from pyonnx.ir import Graph, Node, Unknown, Value
 from pyonnx.ops import traits_of
 from pyonnx.ops.core.builder import fused, op
+from pyonnx.ops.core.operands import AXIS_END
 from pyonnx.shapes import infer_node
 
 NAME = "unread_rows"
-_END = 2**63 - 1
 
 
 def skip_unread_rows(graph: Graph) -> None:
@@ -51,7 +51,7 @@ def offer_last_row(graph: Graph, index: int) -> None:
 
 
 def _end_row(value: Value, axis: int, index: int) -> Value:
-    return op.Slice(value, [index], [_END if index else 1], [axis])
+    return op.Slice(value, [index], [AXIS_END if index else 1], [axis])
 
 
 def _selection(gather: Node) -> tuple[int, int] | None:

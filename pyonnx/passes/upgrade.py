@@ -63,7 +63,7 @@ def _refuse_unsupported(used: Iterable[tuple[str, int | None]]) -> None:
                 "CPU when it saves a model at ORT_ENABLE_ALL; use the original file"
             )
         if op not in OPERATORS or domain == FUSED:  # Ours trust the passes that make them.
-            missing.append(f"{op_type} ({origin})")
+            missing.append(f"{op_type or 'one without a name'} ({origin})")
         elif opset is not None and opset < OPERATORS[op].since:
             missing.append(f"{op_type} ({origin}; supported from opset {OPERATORS[op].since})")
     if missing:
@@ -180,7 +180,7 @@ def _expand(node: Node, expansion: Form) -> None:
     inputs = node.inputs  # Replacing the node's outputs takes these from it.
     results = expansion.apply(inputs, node.attrs, len(node.outputs))
     for made in _new_nodes(node, results):
-        made.name = node.name or node.output.name  # Errors and profiles speak of the file's node.
+        made.name = node.title  # Errors and profiles speak of the file's node.
         if expansion.max_inputs is None:  # It has passed them on unseen.
             _fit_inputs(made, OPERATORS[made.op].form)
         if expansion.takes_any_attribute:

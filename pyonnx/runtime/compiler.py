@@ -45,7 +45,7 @@ def compile_graph(
         ending = (v for v in (*read, *node.outputs) if v and last_reader.get(v, node) is node)
         instructions.append(
             Instruction(
-                name=node.name or node.output.name,
+                name=node.title,
                 op=_operator_type(node),
                 label=node.describe(),
                 kernel=native.kernel if native else "numpy",

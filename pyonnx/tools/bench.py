@@ -14,8 +14,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pyonnx.formats.encryption import Progress, decrypt
+from pyonnx.formats.encryption import decrypt
 from pyonnx.formats.files import read_file
+from pyonnx.progress import Progress
 
 Run: TypeAlias = Callable[[], list[Any]]
 

@@ -6,12 +6,13 @@ import contextlib
 import os
 
 from pyonnx.formats import read_model, repacking
-from pyonnx.formats.encryption import Progress, chunks, decrypt, ignore_progress, write_encrypted
+from pyonnx.formats.encryption import chunks, decrypt, write_encrypted
 from pyonnx.formats.external import ExternalData
 from pyonnx.formats.files import read_file, replacing, unused_data_path
 from pyonnx.formats.overwriting import check_outputs
 from pyonnx.formats.text import as_binary
 from pyonnx.formats.wire import Piece
+from pyonnx.progress import Progress, ignore_progress
 
 
 def encrypt_file(

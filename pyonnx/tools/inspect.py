@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pyonnx.backends import backend_for
-from pyonnx.ir import Model, Node, Type
+from pyonnx.ir import Model, Type
 from pyonnx.passes.outputs import freeze_defaults
 from pyonnx.passes.pipeline import Job, run_pipeline
 from pyonnx.passes.precision import policy
@@ -94,7 +94,7 @@ def summarise(model: Model, shapes: Mapping[str, Shape]) -> Summary:
 
 def classify_nodes(model: Model) -> list[NodeClass]:
     """Each node's class in the precision policy."""
-    return [NodeClass(name_of(n), n.op, policy.classify(n)) for n in model.graph.all_nodes()]
+    return [NodeClass(n.title, n.op, policy.classify(n)) for n in model.graph.all_nodes()]
 
 
 def place_nodes(model: Model, device: str) -> list[Placement]:
@@ -124,7 +124,3 @@ def describe_file(model: Model) -> dict[str, Any]:
 
 def named_opsets(model: Model) -> dict[str, int]:
     return {domain or "ai.onnx": version for domain, version in model.opsets.items()}
-
-
-def name_of(node: Node) -> str:
-    return node.name or node.output.name

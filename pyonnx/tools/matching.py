@@ -77,7 +77,7 @@ class Matching:
         self._pair_distinct(content)
         self._spread(content)
         self._spread(_operator)
-        self._pair_distinct(lambda node: (node.op, node.name or node.output.name))
+        self._pair_distinct(lambda node: (node.op, node.title))
         self._spread(_operator)
         for key in (content, _operator):
             self._pair_twins(key)

@@ -10,12 +10,12 @@ import numpy as np
 from pyonnx import formats
 from pyonnx.backends import limited_memory
 from pyonnx.errors import InputError
-from pyonnx.formats.encryption import Progress, ignore_progress
 from pyonnx.ir import Model, Node, Port, TensorType, Value, constant
 from pyonnx.ops import OPERATORS
 from pyonnx.passes.pipeline import Job, run_pipeline
 from pyonnx.passes.precision import checked_precision
 from pyonnx.passes.report import Report
+from pyonnx.progress import Progress, ignore_progress
 from pyonnx.runtime.collector import collected_at_the_end
 from pyonnx.tools.inputs import InputShapes, constrain_inputs
 from pyonnx.tools.opsets import FALLBACK_OPSET, FUSIONS_AFTER_FALLBACK, choose_opset

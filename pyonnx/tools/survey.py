@@ -64,5 +64,5 @@ def _type_through(copy: Node, node: Node, strict: bool) -> Graph:
 def _copy_alone(node: Node) -> Node:
     """A copy that reads stand-ins for the node's inputs, and has subgraphs of its own."""
     copy = Copier().copy_node(node, [value and stand_in(value) for value in node.inputs])
-    copy.name = node.name or node.output.name
+    copy.name = node.title
     return copy

@@ -74,7 +74,7 @@ class Gpu:
             for node in scope.nodes:
                 reason = placement.PLANNED if node in planned else placement.refusal(node)
                 device = "plan" if node in planned else "cpu" if reason else "gpu"
-                found.append(Placement(node.name or node.output.name, node.op_type, device, reason))
+                found.append(Placement(node.title, node.op_type, device, reason))
         return found
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from pyonnx.ir import Node, Value
 from pyonnx.ops import op
+from pyonnx.ops.core.operands import AXIS_END
 from pyonnx.passes.fusions.facts import FLOAT32, require_dtype
 from pyonnx.passes.patterns import any_of, like
 from pyonnx.passes.rewriter import fusion, require
 
 _WIDEST_WINDOW = 9  # Of channels; a chain has room for that many operands.
-_END = np.iinfo(np.int64).max
 
 
 @fusion(lambda x: like.LRN(x))
@@ -22,7 +22,7 @@ def spell_out_lrn(x: Value, root: Node) -> Value:
     size, beta = root.attrs["size"], root.attrs["beta"]
     require(0 < size <= _WIDEST_WINDOW and x.tensor.rank > 1, "the window is unusual")
     padded = op.Pad(x, [(size - 1) // 2, size // 2], None, [1])
-    shifted = (op.Slice(padded, [i], [i + 1 - size or _END], [1]) for i in range(size))
+    shifted = (op.Slice(padded, [i], [i + 1 - size or AXIS_END], [1]) for i in range(size))
     nearby = functools.reduce(op.Add, [op.Mul(each, each) for each in shifted])
     weighted = op.Mul(nearby, np.float32(root.attrs["alpha"] / size))
     base = op.Add(weighted, np.float32(root.attrs["bias"]))

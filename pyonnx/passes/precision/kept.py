@@ -63,5 +63,5 @@ class Kept:
 
 def _labels(node: Node) -> set[str]:
     """A node without a name goes by that of its first output, as it does in messages."""
-    name = node.name or node.output.name
+    name = node.title
     return {name, node.op, node.op_type, *policy.op_types(node)} - {""}

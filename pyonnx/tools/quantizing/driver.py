@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from pyonnx.errors import InputError
-from pyonnx.formats.encryption import Progress
 from pyonnx.ir import Model, Value
 from pyonnx.passes.precision import Scope
+from pyonnx.progress import Progress
 from pyonnx.tools.comparing import arrays_in
 from pyonnx.tools.losses import OutputError
 from pyonnx.tools.made_up import SMALL_VOCABULARY, required_inputs

@@ -56,7 +56,7 @@ class Layer:
 
     @property
     def name(self) -> str:
-        return self.node.name or self.node.output.name
+        return self.node.title
 
     @property
     def size(self) -> int:

@@ -6,8 +6,8 @@ import bisect
 import itertools
 from collections.abc import Callable
 
-from pyonnx.formats.encryption import Progress
 from pyonnx.ir import Graph, Model, Value
+from pyonnx.progress import Progress
 from pyonnx.tools.losses import OutputError
 from pyonnx.tools.quantizing import balancing
 from pyonnx.tools.quantizing.codes import Store
