@@ -6,8 +6,13 @@
 #include "matmul/arm_sums.h"
 #endif
 
-/* Narrow weights are decoded a pass of a panel at a time, into this many floats on the stack. */
-#define DECODED_FLOATS (PANEL >= 64 ? 512 * PANEL : PASS_DEPTH * PANEL)
+/* Narrow weights are decoded a pass of a panel at a time, into this many floats on the stack. Its
+ * rows must be a multiple of LONGEST_BLOCK. musl, which has no macro, gives a thread 128 KiB. */
+#if defined(__linux__) && !defined(__GLIBC__)
+#define DECODED_FLOATS MIN(PASS_DEPTH * PANEL, 16384)
+#else
+#define DECODED_FLOATS MIN(PASS_DEPTH * PANEL, 32768)
+#endif
 
 enum { FETCHES_PER_4_ROWS = PANEL >= 64 ? 4 : 2 };
 
