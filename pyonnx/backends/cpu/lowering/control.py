@@ -6,11 +6,10 @@ from collections.abc import Iterable
 
 from pyonnx.backends.cpu.kernels.core._control import Body, If, Loop, Scan
 from pyonnx.backends.cpu.kernels.core._step import Step
-from pyonnx.backends.cpu.lowering.registry import algorithm
+from pyonnx.backends.cpu.lowering.registry import MOST_AXES, algorithm
 from pyonnx.runtime.program import OMITTED, Instruction, Program
 
 NATIVE_SUBGRAPHS = algorithm("control_kernel")
-_MOST_AXES = 8
 
 
 def control_step(instruction: Instruction) -> Step | None:
@@ -36,7 +35,7 @@ def _loop(node: Instruction) -> Step | None:
     body = _body(program, captured, captured.start, 1 + len(node.outputs))
     counter_rank = len(shape_of(0))
     condition_rank = len(shape_of(1)) if shape_of(1, 0) == shape_of(1, 1) else -1
-    fits = 0 <= n_carried <= len(node.outputs) and max(counter_rank, condition_rank) <= _MOST_AXES
+    fits = 0 <= n_carried <= len(node.outputs) and max(counter_rank, condition_rank) <= MOST_AXES
     return Loop(body, n_carried, counter_rank, condition_rank) if body and fits else None
 
 
@@ -52,7 +51,7 @@ def _scan(node: Instruction) -> Step | None:
         [entry for side, n in counts.items() for entry in _first(node, f"scan_{side}_{kind}", n)]
         for kind in ("axes", "directions")
     ]
-    if any(len(one) != sum(counts.values()) or max(map(abs, one)) > _MOST_AXES for one in lists):
+    if any(len(one) != sum(counts.values()) or max(map(abs, one)) > MOST_AXES for one in lists):
         return None
     return Scan(body, n_carried, n_scanned, *lists)
 

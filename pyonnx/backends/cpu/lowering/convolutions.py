@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -42,14 +42,22 @@ def window_of(node: Node, kernel: Sequence[int]) -> Window:
     if tuple(node.attrs.get("kernel_shape") or kernel) != tuple(kernel):
         raise ValueError("kernel_shape differs from the weights'")
     given = {name: node.attrs[name] for name in _WINDOW_ATTRIBUTES if name in node.attrs}
-    unset: dict[str, Any] = {"strides": None, "dilations": None, "pads": None, "auto_pad": "NOTSET"}
-    return Window(kernel, may_overhang=node.op.endswith("Pool"), **(unset | given))
+    return Window(kernel, may_overhang=node.op.endswith("Pool"), **given)
 
 
-def by_group(w: Array, groups: int) -> Array:
+def _by_group(w: Array, groups: int) -> Array:
     if groups < 1 or w.ndim < 3:
         raise ValueError("these are no weights of a convolution")
     return w.reshape(groups, -1, *w.shape[1:])
+
+
+def group_matrices(w: Array, groups: int) -> Array:
+    """A Conv's weights as [groups, *kernel, channels, filters]."""
+    return np.moveaxis(_by_group(w, groups), (1, 2), (-1, -2))
+
+
+def is_depthwise(w: Array, groups: int) -> bool:
+    return groups > 1 and w.shape[:2] == (groups, 1)
 
 
 def _taps_by_channel(w: Array) -> Array:
@@ -72,14 +80,11 @@ def conv(node: Node, target: Target) -> Native | None:
     window, channels = window_of(node, w.shape[2:]), w.shape[1] * groups
     step: Fused
     if groups > 1 and len(w) == channels and can_bundle(w.shape[1]):
-        step = Conv(
-            window, packed([_taps_by_exchange(w)], target), channels, True, bundle=w.shape[1]
-        )
+        weights = packed([_taps_by_exchange(w)], target)
+        step = Conv(window, weights, channels, depthwise=True, bundle=w.shape[1])
         return Native(step, (1,), activate(step, node.attrs.get("activation")))
-    depthwise = groups > 1 and w.shape[:2] == (groups, 1)
-    matrices = (
-        _taps_by_channel(w) if depthwise else np.moveaxis(by_group(w, groups), (1, 2), (-1, -2))
-    )
+    depthwise = is_depthwise(w, groups)
+    matrices = _taps_by_channel(w) if depthwise else group_matrices(w, groups)
     weights = packed([matrices], target, None if depthwise else node.precision)
     if depthwise and w.ndim <= 4 and max(node.attrs.get("dilations") or [1]) <= _MOST_SLAB_DILATION:
         step = DepthwiseConv(window, weights)
@@ -113,9 +118,9 @@ def conv_transpose(node: Node, target: Target) -> Native | None:
     window, strides = window_of(node, kernel), node.attrs.get("strides") or ones
     if math.prod(strides) > _MOST_PHASES:
         return None
-    depthwise = groups > 1 and w.shape[:2] == (groups, 1)
+    depthwise = is_depthwise(w, groups)
     matrices = (
-        _taps_by_channel(w) if depthwise else np.moveaxis(by_group(w, groups), (1, 2), (-2, -1))
+        _taps_by_channel(w) if depthwise else np.moveaxis(_by_group(w, groups), (1, 2), (-2, -1))
     )
     *outer, last = map(_phases, kernel, strides, node.attrs.get("dilations") or ones)
     runs = _runs(node, last, kernel[-1]) if groups == 1 else [[phase] for phase in last]
@@ -156,6 +161,7 @@ def _runs(node: Node, phases: list[Phase], kernel: int) -> list[list[Phase]]:
 
 
 def _weights_of(matrices: Array, axes: Sequence[Phase]) -> Array:
+    """The taps that one phase of each axis has."""
     for axis, (_, taps) in enumerate(axes, 1):
         chosen = slice(taps.start, None, taps.step) if taps else slice(0)
         matrices = matrices[(*[slice(None)] * axis, chosen)]

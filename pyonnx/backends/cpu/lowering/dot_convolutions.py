@@ -9,8 +9,13 @@ import numpy as np
 from pyonnx.backends.cpu.kernels.conv._conv import Conv
 from pyonnx.backends.cpu.kernels.conv._integer_conv import IntegerConv
 from pyonnx.backends.cpu.lowering import dots
-from pyonnx.backends.cpu.lowering.convolutions import WINOGRAD, by_group, window_of
-from pyonnx.backends.cpu.lowering.operands import activate, float_constant
+from pyonnx.backends.cpu.lowering.convolutions import (
+    WINOGRAD,
+    group_matrices,
+    is_depthwise,
+    window_of,
+)
+from pyonnx.backends.cpu.lowering.operands import CODES, activate, code_constant, float_constant
 from pyonnx.backends.cpu.lowering.registry import Native, Target, lowering
 from pyonnx.ir import Array, Node, Value
 from pyonnx.ops.quantized.quantization import spread
@@ -22,30 +27,27 @@ _FEWEST_FILTERS_OVER_WINOGRAD = 128  # From here on, an int8 kernel is faster st
 _SPEEDUP_OVER_WINOGRAD = 3  # if it gains this much on float32.
 
 
-def _matrices(w: Array, groups: int) -> Array:
-    """[groups, *kernel, channels, filters]"""
-    return np.moveaxis(by_group(w, groups), (1, 2), (-1, -2))
-
-
 @lowering("ConvInteger", "pyonnx.QLinearConv")
 def integer_conv(node: Node, target: Target) -> Native | None:
-    w, groups = _codes(node.inputs[1]), node.attrs.get("group", 1)
-    zero_points = _codes(node.input(3)) if node.input(3) else np.zeros((), np.int8)
+    w, groups = code_constant(node.inputs[1]), node.attrs.get("group", 1)
+    zero_points = code_constant(node.input(3)) if node.input(3) else np.zeros((), np.int8)
     if w is None or zero_points is None:
         return None
     dtypes = {value.tensor.dtype for value in (node.inputs[0], node.input(2)) if value}
-    if len(dtypes) > 1 or not dtypes.issubset(dots.CODES):
+    if len(dtypes) > 1 or not dtypes.issubset(CODES):
         return None
     if any(v and v.tensor.dtype != dtype for v, dtype in zip(node.inputs[4:], _VECTOR_DTYPES)):
         return None
     window, channels = window_of(node, w.shape[2:]), w.shape[1] * groups
     zero_points = np.broadcast_to(spread(zero_points, (len(w),), 0), len(w))
-    if groups > 1 and w.shape[:2] == (groups, 1):
+    if is_depthwise(w, groups):
         step = IntegerConv(window, w.reshape(groups, -1).T.astype(np.int32) - zero_points, channels)
     else:
-        pieces, zero_points = [_matrices(w, groups)], zero_points.reshape(groups, -1)
+        pieces, zero_points = [group_matrices(w, groups)], zero_points.reshape(groups, -1)
         kernel, rectified = dots.integer_kernel(target), _is_lowest_code(node.input(2))
-        weights = dots.dot_weights(pieces, target, kernel, rectified, zero_points=zero_points)
+        weights = dots.dot_weights(
+            pieces, target, kernel, rectified=rectified, zero_points=zero_points
+        )
         step = IntegerConv(window, weights, channels)
     if rounding := node.attrs.get("rounding"):
         step.round_to(rounding)
@@ -54,13 +56,8 @@ def integer_conv(node: Node, target: Target) -> Native | None:
     return Native(step, (1,), "add" if addition else "")
 
 
-def _codes(value: Value | None) -> Array | None:
-    array = None if value is None else value.constant
-    return array if array is not None and array.dtype in dots.CODES and array.size else None
-
-
 def _is_lowest_code(zero_point: Value | None) -> bool:
-    code = _codes(zero_point)
+    code = code_constant(zero_point)
     return code is not None and bool((code == np.iinfo(code.dtype).min).all())
 
 
@@ -69,7 +66,7 @@ def narrow_conv(node: Node, target: Target) -> Native | None:
     w, groups = float_constant(node.inputs[1]), node.attrs.get("group", 1)
     if w is None or not (kernel := dots.kernel_for(node.precision, target)):
         return None
-    window, matrices = window_of(node, w.shape[2:]), _matrices(w, groups)
+    window, matrices = window_of(node, w.shape[2:]), group_matrices(w, groups)
     depth, filters = w.size // len(w), len(w) // groups
     if w.shape[1] < _FEWEST_CHANNELS or depth < dots.SHALLOWEST or filters < dots.NARROWEST:
         return None
@@ -77,8 +74,7 @@ def narrow_conv(node: Node, target: Target) -> Native | None:
     beats_winograd = is_quick and filters >= _FEWEST_FILTERS_OVER_WINOGRAD
     if WINOGRAD not in target.disabled and _suits_winograd(node, w) and not beats_winograd:
         return None
-    weights = dots.dot_weights([matrices], target, kernel)
-    if weights.scales is not None and not np.isfinite(weights.scales).all():
+    if (weights := dots.narrowed_weights([matrices], target, kernel)) is None:
         return None
     step = Conv(window, weights, w.shape[1] * groups)
     detail = f"{node.precision} {activate(step, node.attrs.get('activation'))}"

@@ -11,10 +11,12 @@ from pyonnx.backends.cpu.kernels.matmul._block_gemm import BlockDotMatMul
 from pyonnx.backends.cpu.kernels.matmul._dot_gemm import DotMatMul, IntegerMatMul, ScaledMatMul
 from pyonnx.backends.cpu.kernels.matmul._dot_packing import DotWeights, Kernel, dot_kernels
 from pyonnx.backends.cpu.kernels.matmul._dynamic_codes import DynamicQuantize
-from pyonnx.backends.cpu.lowering.operands import activate
+from pyonnx.backends.cpu.lowering.operands import CODES, activate, code_constant
 from pyonnx.backends.cpu.lowering.products import (
+    all_matrices,
     constant_blocks,
     constant_columns,
+    is_unscaled,
     packed_blocks,
     side_by_side,
 )
@@ -22,10 +24,9 @@ from pyonnx.backends.cpu.lowering.registry import Native, Target, algorithm, low
 from pyonnx.ir import Array, Node, Value
 from pyonnx.ir.storage import release_pages
 
-for _kernel_name in "vnni", "i8mm", "dotprod":
+for _kernel_name in "vnni", "i8mm", "dotprod":  # The int8 kernels that others can stand in for.
     algorithm(_kernel_name)
 
-CODES = (np.dtype(np.uint8), np.dtype(np.int8))
 # Below these sizes, encoding the rows and scaling the sums cost what dot products save.
 SHALLOWEST, NARROWEST = 64, 32
 
@@ -46,11 +47,14 @@ def dot_weights(
     pieces: Sequence[Array],
     target: Target,
     kernel: Kernel,
+    *,
+    zero_points: Array | None = None,
+    scales: Array | None = None,
     rectified: bool = False,
-    /,
-    **vectors: Array,
 ) -> DotWeights:
-    """As `packed`. `vectors` are the `zero_points` and `scales` of pieces that hold codes."""
+    """As `packed`. The options are those of DotWeights, for pieces that hold codes."""
+    given = {"zero_points": zero_points, "scales": scales}
+    vectors = {name: vector for name, vector in given.items() if vector is not None}
 
     def pack() -> DotWeights:
         arrays = [p if p.dtype in CODES else p.astype(np.float32, copy=False) for p in pieces]
@@ -65,20 +69,23 @@ def dot_weights(
     return target.weights.once(pieces, (kernel.name, pieces[0].dtype, *contents), pack)
 
 
+def narrowed_weights(pieces: Sequence[Array], target: Target, kernel: Kernel) -> DotWeights | None:
+    """Floats in the kernel's precision; None if that is int8, and one of them is not finite."""
+    weights = dot_weights(pieces, target, kernel)
+    return weights if weights.scales is None or np.isfinite(weights.scales).all() else None
+
+
 @lowering("MatMul", "pyonnx.MatMul", "Gemm", preferred=True)
 def narrow_matmul(node: Node, target: Target) -> Native | None:
     attrs = node.attrs
-    if not (kernel := kernel_for(node.precision, target)):
-        return None
-    if attrs.get("alpha", 1) != 1 or (attrs.get("beta", 1) != 1 and node.input(2) is not None):
+    if not (kernel := kernel_for(node.precision, target)) or not is_unscaled(node):
         return None
     pieces = _as_group(node, constant_columns(node))
     if not pieces or pieces[0].shape[1] < SHALLOWEST:
         return None
     if sum(piece.shape[2] for piece in pieces) < NARROWEST:
         return None
-    weights = dot_weights(pieces, target, kernel)
-    if weights.scales is not None and not np.isfinite(weights.scales).all():
+    if (weights := narrowed_weights(pieces, target, kernel)) is None:
         return None
     step = DotMatMul(weights, node.op == "Gemm", attrs.get("transA", 0))
     return Native(step, (1,), f"{node.precision} {activate(step, attrs.get('activation'))}".strip())
@@ -90,7 +97,7 @@ def block_dot_matmul(node: Node, target: Target) -> Native | None:
     source, kernel = constant_blocks(node), integer_kernel(target)
     if source is None or not source.attrs["allows_int8"] or source.attrs["bits"] != 4:
         return None
-    if kernel.name == "shorts":
+    if not kernel.multiplies_bytes:
         return None
     step = BlockDotMatMul(packed_blocks(source, target), kernel)
     return Native(step, (1,), activate(step, node.attrs.get("activation")))
@@ -160,17 +167,17 @@ def _integer_product(
     dtype: np.dtype[Any],
     **options: Any,
 ) -> Native | None:
-    """B is absorbed if it is a constant matrix, and the step is sure to take the other inputs."""
+    """B is absorbed if it is a constant matrix, and the step is sure to take the other inputs.
+
+    `positions` are those of A's zero point, B and B's zero point among the inputs.
+    """
     a_zero_point, b, b_zero_point = map(node.input, positions)
     pieces = _as_group(node, _code_columns(b)) if _are_alike(b, b_zero_point) else []
     zero_points = _vector(node, positions[2])
     kernel = integer_kernel(target)
     if pieces and zero_points is not None and _are_plain_codes(node.inputs[0], a_zero_point):
-        vectors = {"zero_points": zero_points} | ({} if scales is None else {"scales": scales})
-        step = IntegerMatMul(
-            dot_weights(pieces, target, kernel, **vectors), positions, dtype, **options
-        )
-        return Native(step, (positions[1],))
+        weights = dot_weights(pieces, target, kernel, zero_points=zero_points, scales=scales)
+        return Native(IntegerMatMul(weights, positions, dtype, **options), (positions[1],))
     if options.get("is_gemm") or (scales is not None and scales.size != 1):
         return None
     scale = 1.0 if scales is None else scales.item()
@@ -192,9 +199,7 @@ def _are_alike(codes: Value | None, zero_point: Value | None) -> bool:
 
 def _code_columns(value: Value | None) -> list[Array]:
     """As `constant_columns`, for 8-bit codes."""
-    arrays = [part.constant if part else None for part in side_by_side(value)]
-    pieces = [a for a in arrays if a is not None and a.ndim == 2 and a.size and a.dtype in CODES]
-    return pieces if len(pieces) == len(arrays) else []
+    return all_matrices([code_constant(part) for part in side_by_side(value)])
 
 
 def _as_group(product: Node, pieces: list[Array]) -> list[Array]:

@@ -19,7 +19,7 @@ _POWERS = {2: "square", 3: "cube", -1: "reciprocal", 0.5: "half_power"}
 
 
 class _Instruction(NamedTuple):
-    loop: str
+    loop: str  # Empty if there is none, and the step then declines.
     operands: Sequence[int]  # Numbered as a link's are; -1 is the previous instruction's result.
     alpha: float = 0.0
     beta: float = 0.0

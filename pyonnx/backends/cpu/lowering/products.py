@@ -34,7 +34,7 @@ def block_matmul(node: Node, target: Target) -> Native | None:
 def gemm(node: Node, target: Target) -> Native | None:
     """C takes the place of the residual, since it may have any shape that broadcasts."""
     attrs, b = node.attrs, weights_in(node, node.inputs[1])
-    if attrs["alpha"] != 1 or (attrs["beta"] != 1 and node.input(2) is not None):
+    if not is_unscaled(node):
         return None
     if b is None or b.ndim != 2:
         return Native(MatMul(True, attrs["transA"], attrs["transB"]))
@@ -42,9 +42,19 @@ def gemm(node: Node, target: Target) -> Native | None:
     return Native(PackedMatMul(weights, True, attrs["transA"]), (1,))
 
 
+def is_unscaled(product: Node) -> bool:
+    """Whether a Gemm's alpha and beta have no effect. A MatMul has neither."""
+    attrs = product.attrs
+    return bool(attrs.get("alpha", 1) == 1 and (attrs.get("beta", 1) == 1 or not product.input(2)))
+
+
 def constant_columns(product: Node) -> list[Array]:
     """A product's constant matrix, or the ones that a Concat lays side by side; else nothing."""
-    arrays = [weights_in(product, part) for part in side_by_side(product.inputs[1])]
+    return all_matrices([weights_in(product, part) for part in side_by_side(product.inputs[1])])
+
+
+def all_matrices(arrays: list[Array | None]) -> list[Array]:
+    """The arrays if each is a matrix; else nothing."""
     pieces = [array for array in arrays if array is not None and array.ndim == 2]
     return pieces if len(pieces) == len(arrays) else []
 

@@ -31,6 +31,7 @@ def recurrent(node: Node, target: Target) -> Native | None:
         return None
     if w.shape[:2] != (directions, gates) or r.shape != (directions, gates, hidden):
         return None
+    # A GRU that resets its state before the product multiplies for its third gate apart.
     early = 2 * hidden if node.op == "GRU" and not attrs["linear_before_reset"] else gates
     step = Recurrent(
         packed([w.swapaxes(1, 2)], target, node.precision),

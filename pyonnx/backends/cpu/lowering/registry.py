@@ -19,6 +19,8 @@ from pyonnx.backends.cpu.weights import WeightStore
 from pyonnx.importing import Registry
 from pyonnx.ir import Node
 
+MOST_AXES = 8  # Of a step's tensors: MAX_RANK in kernels/core/_tensor.pxd.
+
 
 class Native(NamedTuple):
     """See `Lowered` for what it means to have absorbed an input."""

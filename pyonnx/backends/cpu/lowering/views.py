@@ -7,13 +7,13 @@ from typing import Any
 
 from pyonnx.backends.cpu.kernels.core._step import Step
 from pyonnx.backends.cpu.kernels.movement import _views
-from pyonnx.backends.cpu.lowering.registry import Native, Target, lowering
+from pyonnx.backends.cpu.lowering.registry import MOST_AXES, Native, Target, lowering
 from pyonnx.ir import Node
 
 
 def _transpose(attrs: Mapping[str, Any]) -> Step | None:
     perm = attrs["perm"]
-    valid = perm is None or sorted(perm) == list(range(min(len(perm), 8)))
+    valid = perm is None or (len(perm) <= MOST_AXES and sorted(perm) == list(range(len(perm))))
     return _views.Transpose(perm) if valid else None
 
 

@@ -6,6 +6,7 @@ Outputs are channels-last in memory, whatever the input was, but for those of `p
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+from ..core._isa cimport selected_tiles
 from ..core._step cimport DECLINED, DONE, NO_MEMORY, Call, Status
 from ..core._tensor cimport FLOAT32, Tensor, count, merge_axes, move_axis
 from ..core._tiles cimport Product, plain_product
@@ -24,7 +25,7 @@ from ._winograd_guards cimport channel_importance
 
 def can_bundle(int64_t size):
     """Whether groups of so many inputs and outputs fill a vector."""
-    return size > 1 and Fused().tiles.lanes % size == 0
+    return size > 1 and selected_tiles().lanes % size == 0
 
 
 cdef class Conv(Fused):
@@ -64,7 +65,7 @@ cdef class Conv(Fused):
         cdef Tensor* y = call.outputs
         cdef Convolution c
         cdef Status status
-        cdef bint planar, transformed
+        cdef bint planar, by_winograd
         memset(&c, 0, sizeof(c))
         if not has_usual_inputs(call) or not self.window.slide(&x, &c.geometry, y):
             return DECLINED
@@ -78,8 +79,8 @@ cdef class Conv(Fused):
         y.dims[1] = c.groups * c.n
         c.bundle = self.bundle
         planar = planar_pays(call, &c, &x)
-        transformed = self.importance_data != NULL and winograd_pays(call, &c)
-        status = self.open_output(call, output_order(y.rank, planar), y.dims[1], not transformed,
+        by_winograd = self.importance_data != NULL and winograd_pays(call, &c)
+        status = self.open_output(call, output_order(y.rank, planar), y.dims[1], not by_winograd,
                                   &c.epilogue)
         if status != DONE:
             return status
@@ -88,11 +89,13 @@ cdef class Conv(Fused):
         if count(y) > 0 and (planar or shallow_pays(&c)):
             status = DONE if direct(call, &c, &x, planar) else NO_MEMORY
         elif count(y) > 0:
-            status = compute(call, &c, &x, self.importance_data if transformed else NULL)
+            status = convolve_channels_last(call, &c, &x,
+                                            self.importance_data if by_winograd else NULL)
         return self.close_output(call) if status == DONE else status
 
 
-cdef Status compute(Call* call, Convolution* c, Tensor* x, const float* importance) noexcept nogil:
+cdef Status convolve_channels_last(Call* call, Convolution* c, Tensor* x,
+                                   const float* importance) noexcept nogil:
     """By Winograd's algorithm if the channels' `importance` is given."""
     if not take_input(call, c, x):
         return NO_MEMORY

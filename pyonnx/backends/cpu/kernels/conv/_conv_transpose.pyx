@@ -31,8 +31,8 @@ cdef class ConvTranspose(Fused):
     """
 
     cdef Window window
-    cdef list kept
-    cdef bytearray memory
+    cdef list kept  # What the phases point into.
+    cdef bytearray memory  # Of the phases.
     cdef Phase* phases
     cdef int64_t n_phases, channels, filters, longest_run
 
@@ -63,7 +63,7 @@ cdef class ConvTranspose(Fused):
         cdef Tensor* y = call.outputs
         cdef Convolution whole
         cdef Status status
-        cdef bint transforms = False
+        cdef bint may_use_winograd = False
         cdef int64_t i
         memset(&whole, 0, sizeof(whole))
         if not has_usual_inputs(call) or not self.window.spread(&x, &whole.geometry, y):
@@ -72,8 +72,8 @@ cdef class ConvTranspose(Fused):
             return DECLINED
         y.dims[1] = self.filters
         for i in range(self.n_phases):
-            transforms |= self.phases[i].importance != NULL
-        status = self.open_output(call, channels_last(y.rank), self.filters, not transforms,
+            may_use_winograd |= self.phases[i].importance != NULL
+        status = self.open_output(call, channels_last(y.rank), self.filters, not may_use_winograd,
                                   &whole.epilogue)
         if status != DONE:
             return status
@@ -87,6 +87,7 @@ cdef class ConvTranspose(Fused):
         return self.close_output(call)
 
     cdef bint repeat_bias(self, Call* call, Convolution* whole) noexcept nogil:
+        """Once for each pixel that a phase writes at a stop."""
         cdef int64_t i, size = self.filters * sizeof(float)
         cdef char* repeated
         if whole.epilogue.bias == NULL or self.longest_run <= 1:

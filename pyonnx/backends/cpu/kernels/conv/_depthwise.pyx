@@ -30,7 +30,7 @@ from ._window cimport Axis, Geometry, Window, bind, cells_inside, cells_under, c
 cdef enum:
     SLAB_FLOATS = 6144
     EXPANDED_SLAB_FLOATS = 24576  # Larger, because the cells that two bands share are made twice.
-    NARROWEST_BAND = 21
+    NARROWEST_BAND = 21  # In results.
     WIDEST_BAND = 252
     EXPANSION_BIAS = 5  # Its position among the inputs.
 
@@ -49,12 +49,13 @@ cdef struct Job:
     int64_t depth
     Epilogue expansion_epilogue
     int64_t bands_down, bands_across, channel_parts
-    int64_t slab_line, slab_size, table_size
+    int64_t slab_line, slab_size
+    int64_t table_size  # The cells that the expansion makes: each has an offset and a pointer.
     Private slabs
 
 
 cdef class DepthwiseConv(Fused):
-    """`expansion` holds the activation of the pointwise convolution, whose bias is input 5."""
+    """`expansion` holds the activation of the pointwise convolution, whose bias is an input."""
 
     cdef Window window
     cdef Packed weights, expansion_weights
@@ -165,7 +166,9 @@ cdef bint run_bands(Call* call, Job* job) noexcept nogil:
                             ceil_div(job.channels, panel))
     job.slab_size = cells_under(&job.down, ceil_div(job.down.stops, job.bands_down)) * job.slab_line
     job.table_size = job.slab_size // panel if job.expansion != NULL else 0
-    job.slabs = private_scratch(call, threads, (job.slab_size + 4 * job.table_size) * sizeof(float))
+    job.slabs = private_scratch(
+        call, threads, job.slab_size * sizeof(float) + 2 * job.table_size * sizeof(int64_t)
+    )
     if job.slabs.start == NULL:
         return False
     return run_tasks(call, run_band, job, bands * job.channel_parts, threads)

@@ -17,6 +17,7 @@ from ..core._team cimport run_tasks
 from ..core._tensor cimport Tensor, ceil_div, round_up
 from ..core._tiles cimport PASS_DEPTH, STORED_FLOAT32, Epilogue, Tiles, shifted
 from ._im2col cimport Convolution
+from ._lookahead cimport CACHE_LINE_FLOATS
 from ._window cimport AXES, Axis, cells_inside, cells_under, count_stops, count_taps, extent
 
 cdef extern from "conv/direct_tiles.h" nogil:
@@ -43,13 +44,12 @@ cdef enum:
     FEW_OUTPUTS = 4
     FEW_TAPS = 16  # With more, transposing a depthwise input costs less than unaligned loads.
     FEW_TERMS = 128  # With more, transposing the result is a small part of the work.
-    SHORTEST_LINE = 12
+    SHORTEST_LINE = 12  # In results.
     BAND_UNIT = 42  # Of a band's width: whole tiles of `shallow`, for every build.
     WIDEST_BAND = 336
     SLAB_FLOATS = 6144
     THIN_SLAB_FLOATS = 65536  # For few outputs, where the copy is much of the work.
-    MOST_SLAB_FLOATS = 196608
-    LINE_FLOATS = 16
+    MOST_SLAB_FLOATS = 196608  # For a band of one line. Beyond it, im2col serves.
 
 cdef struct Job:
     const Tiles* tiles
@@ -67,13 +67,14 @@ cdef struct Job:
 
 cdef bint fits_slab(const Convolution* c) noexcept nogil:
     cdef const Axis* across = &c.geometry.axes[2]
-    cdef double floats = cells_under(across, min(across.stops, WIDEST_BAND) + LINE_FLOATS)
+    cdef double floats = cells_under(across, min(across.stops, WIDEST_BAND) + CACHE_LINE_FLOATS)
     floats *= <double>extent(&c.geometry.axes[1]) * c.geometry.axes[0].kernel * c.depth
     return (c.matrices == NULL and c.encoding.storage == STORED_FLOAT32 and not c.bundle
             and floats <= MOST_SLAB_FLOATS and c.geometry.axes[1].dilation <= 2)
 
 
 cdef bint planar_pays(const Call* call, const Convolution* c, const Tensor* x) noexcept nogil:
+    """Whether vectors should run along the lines, and the output be planar."""
     cdef const Axis* across = &c.geometry.axes[2]
     cdef int64_t taps = count_taps(&c.geometry), lanes = call.tiles.lanes
     cdef bint has_planes = x.strides[x.rank - 1] == 1
@@ -89,6 +90,7 @@ cdef bint planar_pays(const Call* call, const Convolution* c, const Tensor* x) n
 
 
 cdef bint shallow_pays(const Convolution* c) noexcept nogil:
+    """Whether to use a slab with vectors over the filters, for a channels-last output."""
     cdef const Axis* across = &c.geometry.axes[2]
     cdef int64_t taps = count_taps(&c.geometry)
     return (c.groups == 1 and c.depth < FEW_CHANNELS and taps > 1 and taps * c.depth <= PASS_DEPTH
@@ -112,7 +114,7 @@ cdef bint direct(Call* call, const Convolution* c, const Tensor* x, bint planar)
     job.c, job.x = c, x
     job.planar = planar
     job.phases = job.across.stride if planar else 1
-    job.unit = <int64_t>LINE_FLOATS if planar else <int64_t>BAND_UNIT
+    job.unit = <int64_t>CACHE_LINE_FLOATS if planar else <int64_t>BAND_UNIT
     job.bands_across = ceil_div(job.across.stops, WIDEST_BAND)
     strips = c.geometry.images * c.groups * job.deep.stops * job.bands_across
     shape_slab(&job, ceil_div(tasks_for(threads, nanoseconds), strips))
@@ -140,7 +142,7 @@ cdef void shape_slab(Job* job, int64_t wanted_bands) noexcept nogil:
     job.bands_down = ceil_div(job.down.stops, max(lines, min(job.down.kernel, 4)))
     job.bands_down = min(max(job.bands_down, wanted_bands), job.down.stops)
     lines = cells_under(&job.down, ceil_div(job.down.stops, job.bands_down))
-    job.plane = round_up(lines * job.line, LINE_FLOATS) | LINE_FLOATS
+    job.plane = round_up(lines * job.line, CACHE_LINE_FLOATS) | CACHE_LINE_FLOATS
 
 
 cdef void locate_terms(Job* job) noexcept nogil:

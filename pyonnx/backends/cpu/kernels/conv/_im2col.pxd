@@ -5,6 +5,7 @@ from ..core._tensor cimport Tensor
 from ..core._tiles cimport Encoding, Epilogue
 from ..matmul._dot_packing cimport DotWeights
 from ..matmul._dots cimport DotCodes, DotMatrix, DotProduct
+from ..matmul._fused cimport BIAS
 from ..matmul._packing cimport Packed
 from ._window cimport Geometry
 
@@ -41,4 +42,5 @@ cdef inline void describe_weights(Convolution* c, Packed weights, int64_t channe
 
 
 cdef inline bint has_usual_inputs(const Call* call) noexcept nogil:
-    return all_float32(call) and (optional_input(call, 2) == NULL or call.inputs[2].rank == 1)
+    cdef const Tensor* bias = optional_input(call, BIAS)
+    return all_float32(call) and (bias == NULL or bias.rank == 1)

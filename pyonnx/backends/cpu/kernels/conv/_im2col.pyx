@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
 from ..core._blocking cimport Blocking, Range, block_products, columns_of, count_tasks, rows_of
-from ..core._costs cimport DEPTHWISE_CODE_TAP, PRODUCT_MARGIN, tasks_for, threads_for
+from ..core._costs cimport DEPTHWISE_CODE_TAP, DOT_SPEEDUP, PRODUCT_MARGIN, tasks_for, threads_for
 from ..core._step cimport Call, Private, own_part, private_scratch, scratch, take
 from ..core._team cimport Tasks, claim, run_work
 from ..core._tensor cimport FLOAT32, Tensor, ceil_div, round_up
@@ -114,7 +114,7 @@ cdef Blocking choose_blocks(const Call* call, const Convolution* c, int64_t m, i
         blocks = ceil_div(m, ceil_div(TABLE_CELLS, taps))
         blocks = max(blocks, tasks_for(blocking.threads, nanoseconds))
     elif c.matrices != NULL:
-        blocking = block_products(call, 1, m, n, k // 2)
+        blocking = block_products(call, 1, m, n, k // DOT_SPEEDUP)
         blocking.down = max(blocking.down, ceil_div(m, max(BLOCK_ELEMENTS // k, LOWEST_DOT_BLOCK)))
         return blocking
     else:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 from ..core._copy cimport make_dense, rearrange
@@ -12,7 +12,7 @@ from ..core._step cimport (
 from ..core._tensor cimport FLOAT32, INT32, INT8, UINT8, Tensor, count, same_layout, same_shape
 from ..core._tiles cimport STRIP, Activation
 from ..matmul._dot_packing cimport DotWeights
-from ..matmul._dots cimport DotMatrix, DotProduct
+from ..matmul._dots cimport DotMatrix, DotProduct, read_zero_point
 from ._im2col cimport Convolution, convolve, join_taps, take_input, take_matrices
 from ._window cimport Window, channels_last
 
@@ -36,7 +36,7 @@ cdef class IntegerConv(Step):
     cdef const int16_t[:, ::1] depthwise
     cdef int32_t[::1] depthwise_sums
     cdef int64_t channels, filters
-    cdef DotProduct stages
+    cdef DotProduct stages  # Its `c_type` is 0 unless the result is rounded to codes.
     cdef Activation limits
 
     def __init__(self, Window window not None, weights not None, int64_t channels):
@@ -82,9 +82,9 @@ cdef class IntegerConv(Step):
         cdef DotMatrix depthwise
         cdef Status status
         memset(&c, 0, sizeof(c))
-        if x.dtype not in (UINT8, INT8) or not self.window.slide(&x, &c.geometry, y):
+        if not read_zero_point(call, 0, X_ZERO_POINT, &c.x.zero_point):
             return DECLINED
-        if x.dims[1] != self.channels:
+        if not self.window.slide(&x, &c.geometry, y) or x.dims[1] != self.channels:
             return DECLINED
         y.dims[1] = self.filters
         y.dtype = self.stages.c_type
@@ -120,17 +120,11 @@ cdef int code_type(grid) except -1:
 
 
 cdef Status read_parameters(Call* call, Convolution* c) noexcept nogil:
-    cdef const Tensor* zero_point = optional_input(call, X_ZERO_POINT)
+    """Point the stages at the inputs from the scale on."""
     cdef const Tensor* y = call.outputs
     cdef char* vectors[ADDEND]
     cdef Tensor t
     cdef int64_t i
-    if zero_point != NULL:
-        if count(zero_point) != 1 or zero_point.dtype not in (UINT8, INT8):
-            return DECLINED
-        c.x.zero_point = (<uint8_t*>zero_point.data)[0]
-        if zero_point.dtype == INT8:
-            c.x.zero_point = (<int8_t*>zero_point.data)[0]
     for i in range(SCALE, ADDEND):
         vectors[i] = NULL
         if optional_input(call, i) != NULL:

@@ -6,7 +6,7 @@ cdef extern from * nogil:
     void prefetch "__builtin_prefetch"(const void* address, int for_writing, int locality)
 
 cdef enum:
-    FETCHED_FLOATS = 16  # A cache line.
+    CACHE_LINE_FLOATS = 16
 
 cdef struct Lookahead:
     const float* start
@@ -30,5 +30,5 @@ cdef inline void fetch_next(Lookahead* ahead) noexcept nogil:
     cdef int64_t done = ahead.done, end = min(done + ahead.step, ahead.end)
     while done < end:
         prefetch(ahead.start + done, 0, 2)
-        done += FETCHED_FLOATS
+        done += CACHE_LINE_FLOATS
     ahead.done = done

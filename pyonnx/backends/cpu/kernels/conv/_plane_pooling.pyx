@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t
 
 from ..core._blocking cimport Range, part_of
-from ..core._costs cimport ELEMENT_PASS, threads_for
+from ..core._costs cimport PLANE_POOL_ELEMENT, threads_for
 from ..core._step cimport Call, Private, allocate, own_part, private_scratch, scratch
 from ..core._team cimport run_tasks
 from ..core._tensor cimport FLOAT32, Tensor, ceil_div, count
@@ -35,7 +35,6 @@ cdef enum:
     SHORTEST_LINE = 16
     LONGEST_STRIDE = 8  # Windows are made at every cell, and those between the stops dropped.
     BUFFER_FLOATS = 4096
-    PASSES = 3
 
 cdef struct Job:
     const PoolTiles* tiles
@@ -58,7 +57,7 @@ cdef bint suits_planes(const Geometry* geometry, const Tensor* x) noexcept nogil
 cdef bint pool_planes(Call* call, const Geometry* geometry, const Tensor* x, bint average,
                       bint count_padding) noexcept nogil:
     """Allocates the output, which is shaped and not empty. False if memory ran out."""
-    cdef int threads = threads_for(call, PASSES * ELEMENT_PASS * count(x))
+    cdef int threads = threads_for(call, PLANE_POOL_ELEMENT * count(x))
     cdef int64_t i, cells
     cdef Job job
     job.tiles, job.x, job.average = pool_tiles(call.tiles), x, average
@@ -82,7 +81,7 @@ cdef bint pool_planes(Call* call, const Geometry* geometry, const Tensor* x, bin
                      x.dims[0] * x.dims[1] * job.bands_down * job.bands_across, threads)
 
 
-cdef inline int64_t describe(PoolAxis* part, const Axis* axis, Range stops,
+cdef inline int64_t cut_axis(PoolAxis* part, const Axis* axis, Range stops,
                              const float* counts) noexcept nogil:
     """Gives the first of the image's cells that lie under these stops."""
     cdef Range inside = cells_inside(axis, stops)
@@ -100,8 +99,8 @@ cdef bint run_band(const void* shared, int64_t task, int thread) noexcept nogil:
                                job.bands_down, 1)
     cdef Range pixels = part_of(job.across.stops, task % job.bands_across, job.bands_across, 1)
     cdef PoolBand band
-    cdef int64_t row = describe(&band.down, &job.down, lines, job.counts)
-    cdef int64_t column = describe(&band.across, &job.across, pixels, job.counts + job.down.stops)
+    cdef int64_t row = cut_axis(&band.down, &job.down, lines, job.counts)
+    cdef int64_t column = cut_axis(&band.across, &job.across, pixels, job.counts + job.down.stops)
     band.x_line, band.y_line = job.down.x_stride, job.across.stops
     band.x = (<const float*>x.data + plane // x.dims[1] * x.strides[0]
               + plane % x.dims[1] * x.strides[1] + row * band.x_line + column)

@@ -24,8 +24,8 @@ cdef struct Job:
     const Geometry* geometry
     const Tensor* y
     int64_t blocks
-    int64_t* tables  # `own` numbers for each thread.
-    int64_t own
+    int64_t* tables  # `table_size` numbers for each thread.
+    int64_t table_size
 
 
 cdef class Pooling(Step):
@@ -41,12 +41,12 @@ cdef class Pooling(Step):
         cdef Tensor x = call.inputs[0][0]
         cdef Tensor* y = call.outputs
         cdef Geometry geometry
-        cdef int64_t taps, stops, blocks, own
+        cdef int64_t taps, stops, blocks, table_size
         cdef Job job
-        cdef int64_t* owned
+        cdef int64_t* tables
         cdef int threads
         cdef double tap_cost
-        cdef float padding = 0 if self.average or x.dtype == UINT8 else -INFINITY
+        cdef float padding = 0 if self.average else lowest_value(x.dtype)
         if x.dtype != FLOAT32 and (self.average or x.dtype not in (UINT8, INT8)):
             return DECLINED
         if not self.window.slide(&x, &geometry, y):
@@ -68,16 +68,18 @@ cdef class Pooling(Step):
         threads = threads_for(call, tap_cost * stops * taps)
         blocks = round_up(ceil_div(stops, ceil_div(TABLE_CELLS, taps)), threads)
         blocks = min(max(blocks, tasks_for(threads, tap_cost * stops * taps)), stops)
-        own = round_up((taps + 2) * ceil_div(stops, blocks), 8)
-        owned = <int64_t*>scratch(call, threads * own * sizeof(int64_t))
-        if owned == NULL or not bind(call, &geometry, &x, y, -128 if x.dtype == INT8 else padding):
+        table_size = round_up((taps + 2) * ceil_div(stops, blocks), 8)
+        tables = <int64_t*>scratch(call, threads * table_size * sizeof(int64_t))
+        if tables == NULL or not bind(call, &geometry, &x, y, padding):
             return NO_MEMORY
-        job = Job(step=<void*>self, geometry=&geometry, y=y, blocks=blocks, tables=owned, own=own)
+        job = Job(step=<void*>self, geometry=&geometry, y=y, blocks=blocks, tables=tables,
+                  table_size=table_size)
         run_tasks(call, pool_block, &job, blocks, threads)
         return DONE
 
     cdef void pool(self, const Geometry* geometry, const Tensor* y, Range stops,
                    int64_t* offsets) noexcept nogil:
+        """`offsets` starts a table that also has room for each stop's divisor and cells."""
         cdef float* divisors = <float*>(offsets + stops.size)
         cdef const float** cells = <const float**>(offsets + 2 * stops.size)
         cdef Windows windows
@@ -110,6 +112,10 @@ cdef class Pooling(Step):
             pixel = pixel + 1 if pixel + 1 < axes[2].stops else 0
 
 
+cdef float lowest_value(int dtype) noexcept nogil:
+    return 0 if dtype == UINT8 else -128 if dtype == INT8 else -INFINITY
+
+
 cdef void drop_overhang(Geometry* geometry) noexcept nogil:
     """Exporters write a global pool as a huge window. Taps past the padding count for nothing."""
     cdef Axis* axis
@@ -123,5 +129,5 @@ cdef void drop_overhang(Geometry* geometry) noexcept nogil:
 cdef bint pool_block(const void* shared, int64_t block, int thread) noexcept nogil:
     cdef const Job* job = <const Job*>shared
     cdef Range stops = part_of(count_stops(job.geometry), block, job.blocks, 1)
-    (<Pooling>job.step).pool(job.geometry, job.y, stops, job.tables + thread * job.own)
+    (<Pooling>job.step).pool(job.geometry, job.y, stops, job.tables + thread * job.table_size)
     return True

@@ -16,6 +16,7 @@ cdef const int* channels_last(int rank) noexcept nogil:
 
 
 cdef list checked(values, int length, int64_t least):
+    """An omitted attribute has its `least` value on every axis."""
     values = list(values or [least] * length)
     if len(values) != length or min(values) < least or max(values) > LARGEST_ATTRIBUTE:
         raise ValueError("an attribute of the window is out of range")
@@ -23,10 +24,13 @@ cdef list checked(values, int length, int64_t least):
 
 
 cdef class Window:
-    """ONNX's attributes. Raises ValueError for those that are invalid, or beyond the kernels."""
+    """ONNX's attributes. Raises ValueError for those that are invalid, or beyond the kernels.
 
-    def __init__(self, kernel, *, strides, dilations, pads, auto_pad, ceil_mode=0,
-                 may_overhang=False, output_padding=None, output_shape=None):
+    One that `may_overhang`, as a pool's, has a stop even if it is a little longer than the input.
+    """
+
+    def __init__(self, kernel, *, strides=None, dilations=None, pads=None, auto_pad="NOTSET",
+                 ceil_mode=0, may_overhang=False, output_padding=None, output_shape=None):
         cdef int i, at, rank = len(kernel)
         if not 1 <= rank <= AXES or auto_pad not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
             raise ValueError("no kernel takes this window")

@@ -3,6 +3,7 @@
 Inputs and weights are transformed, multiplied point by point, and transformed back. The weights
 are transformed on every run from the packed ones that the direct algorithm uses: that costs less
 than reading their larger, transformed form from memory, and lets each call choose its algorithm.
+Below, `u` holds transformed weights, `v` transformed inputs, and `products` the two multiplied.
 
 With many tiles, all weights are transformed first, and each task takes a block of tiles from input
 to output within the cache. With few, all tiles are transformed first, and each task takes panels of
@@ -20,18 +21,18 @@ from libc.string cimport memchr, memset
 
 from ..core._arena cimport PRIVATE_BYTES
 from ..core._blocking cimport Range, part_of, product_nanoseconds
-from ..core._costs cimport threads_for
+from ..core._costs cimport WINOGRAD_LEAST_GAIN, threads_for
 from ..core._step cimport Call, Private, own_part, private_scratch, scratch
 from ..core._team cimport Tasks, claim, run_tasks, run_work
 from ..core._tensor cimport ceil_div, round_up
 from ..core._tiles cimport MOST_POINTS, Epilogue, Product, TileEnergy, plain_product, shifted
 from ._im2col cimport Convolution
-from ._lookahead cimport Lookahead, fetch_next, look_ahead, no_lookahead
+from ._lookahead cimport CACHE_LINE_FLOATS, Lookahead, fetch_next, look_ahead, no_lookahead
 from ._window cimport count_taps
 from ._winograd_guards cimport convolve_tiles, is_even
 from ._winograd_plan cimport (
-    Line, Place, Plan, find_cell, find_line, make_plan, nanoseconds, output_offset, outputs_down,
-    panel_width, place_of, tiles_per_image, transform_nanoseconds, weights_at,
+    Line, Place, Plan, find_cell, find_line, make_plan, output_offset, outputs_down, panel_width,
+    place_of, plan_nanoseconds, tiles_per_image, transform_nanoseconds, weights_at,
 )
 
 cdef enum:
@@ -45,10 +46,8 @@ cdef enum:
     SLICE_ROWS = 1728  # Of the transformed weights, over all points, that a task holds at once,
     SLICE_FLOATS = 55296  # or more if a panel is so narrow that they are fewer floats than this.
     CACHED_FLOATS = 131072  # What a second-level cache can be trusted to keep.
-    LINE_FLOATS = 16
-    SKEW = LINE_FLOATS  # Keeps the points of one tile out of each other's cache sets.
+    SKEW = CACHE_LINE_FLOATS  # Keeps the points of one tile out of each other's cache sets.
 
-cdef double LEAST_GAIN = 1.1  # Over the direct algorithm.
 cdef double PLANAR_LEAD = 1.25  # In lines of tiles, which reach a row below their results.
 cdef double MOST_REPEATED = 0.12  # The share of the work that threads may spend on repeats.
 
@@ -70,9 +69,9 @@ cdef bint winograd_pays(const Call* call, const Convolution* c) noexcept nogil:
     if not make_plan(&plan, call.tiles, c):
         return False
     cdef int64_t stops = plan.deep.stops * plan.down.stops * plan.across.stops
-    return LEAST_GAIN * nanoseconds(&plan, tiles_per_image(&plan)) < product_nanoseconds(
-        call.tiles, stops, c.n, count_taps(&c.geometry) * c.depth
-    )
+    cdef int64_t terms = count_taps(&c.geometry) * c.depth
+    return (WINOGRAD_LEAST_GAIN * plan_nanoseconds(&plan, tiles_per_image(&plan))
+            < product_nanoseconds(call.tiles, stops, c.n, terms))
 
 
 cdef bint winograd(Call* call, const Convolution* c, const float* importance) noexcept nogil:
@@ -82,11 +81,11 @@ cdef bint winograd(Call* call, const Convolution* c, const float* importance) no
     cdef bint done
     make_plan(&job.plan, call.tiles, c)
     job.importance = importance
-    job.threads = threads_for(call, nanoseconds(plan, plan.n_tiles))
+    job.threads = threads_for(call, plan_nanoseconds(plan, plan.n_tiles))
     job.depth = plan.k
     if are_few(plan, tiles_per_image(plan)):
         job.depth = max(SLICE_ROWS, SLICE_FLOATS // plan.tiles.panel) // plan.points
-        job.depth = min(round_up(job.depth, LINE_FLOATS), plan.k)
+        job.depth = min(round_up(job.depth, CACHE_LINE_FLOATS), plan.k)
     job.uneven = <uint8_t*>scratch(call, plan.n_tiles)
     if job.uneven == NULL:
         return False
@@ -107,7 +106,7 @@ cdef bint reserve(Call* call, Job* job, int64_t rows, int64_t own) noexcept nogi
     job.stride = stride
     job.first = NULL
     if ((own + whole) * <int64_t>sizeof(float) <= PRIVATE_BYTES
-            and repeats <= MOST_REPEATED * nanoseconds(plan, plan.n_tiles)):
+            and repeats <= MOST_REPEATED * plan_nanoseconds(plan, plan.n_tiles)):
         own += whole
     else:
         job.first = <float*>scratch(call, whole * sizeof(float))
@@ -169,7 +168,8 @@ cdef void run_block(const Job* job, Range block, const float* u, float* v) noexc
     """The transforms of a large image would wait for memory, so each stage fetches for another."""
     cdef const Plan* plan = &job.plan
     cdef const Convolution* c = plan.convolution
-    cdef int64_t v_stride = block.size * plan.k + SKEW, m_stride = block.size * plan.width + SKEW
+    cdef int64_t v_stride = block.size * plan.k + SKEW
+    cdef int64_t product_stride = block.size * plan.width + SKEW
     cdef float* products = v + plan.points * v_stride
     cdef int64_t point, x_image = c.geometry.x_image, y_image = c.geometry.y_image
     cdef Product product
@@ -183,13 +183,14 @@ cdef void run_block(const Job* job, Range block, const float* u, float* v) noexc
     ahead = upcoming_pixels(job, block, c.y, y_image, plan.points)
     for point in range(plan.points):
         fetch_next(&ahead)
-        product = plain_product(products + point * m_stride, plan.width, v + point * v_stride,
-                                plan.k, u + point * job.stride, block.size, plan.width, plan.k)
+        product = plain_product(products + point * product_stride, plan.width,
+                                v + point * v_stride, plan.k, u + point * job.stride, block.size,
+                                plan.width, plan.k)
         if job.depth == plan.k:
             plan.tiles.multiply(&product)
         else:
             multiply_in_slices(job, &product)
-    transform_outputs(job, block, Range(0, c.n), products, m_stride, plan.width,
+    transform_outputs(job, block, Range(0, c.n), products, product_stride, plan.width,
                       upcoming_pixels(job, Range(block.start + block.size, block.size),
                                       c.geometry.x, x_image, block.size))
 
@@ -276,7 +277,7 @@ cdef void run_panel(const Job* job, Range band, int64_t column, const float* v,
     cdef const Plan* plan = &job.plan
     cdef const Convolution* c = plan.convolution
     cdef int64_t width = min(job.width, plan.width - column), depth = job.depth
-    cdef int64_t u_stride = depth * width + SKEW, m_stride = band.size * width + SKEW
+    cdef int64_t u_stride = depth * width + SKEW, product_stride = band.size * width + SKEW
     cdef float* products = u + plan.points * u_stride
     cdef int64_t taps = count_taps(&c.geometry), point, row, start = 0
     cdef int64_t shares[MOST_POINTS]
@@ -293,15 +294,15 @@ cdef void run_panel(const Job* job, Range band, int64_t column, const float* v,
         upcoming = weights_at(plan, column,
                               start + depth if start + depth < plan.k else taps * c.depth)
         for point in range(plan.points):
-            product = plain_product(products + point * m_stride, width,
+            product = plain_product(products + point * product_stride, width,
                                     v + point * job.stride + start, plan.k,
                                     u + point * u_stride, band.size, width, rows.size)
             product.accumulate = start > 0
             product.upcoming = upcoming + shares[point]
             plan.tiles.multiply(&product)
         start += depth
-    transform_outputs(job, band, Range(column, min(width, c.n - column)), products, m_stride, width,
-                      no_lookahead())
+    transform_outputs(job, band, Range(column, min(width, c.n - column)), products, product_stride,
+                      width, no_lookahead())
 
 
 cdef inline bint all_uneven(const Job* job, Range block) noexcept nogil:
@@ -368,7 +369,7 @@ cdef void transform_inputs(const Job* job, Range block, float* v, int64_t v_stri
 
 
 cdef void transform_outputs(const Job* job, Range block, Range columns, const float* products,
-                            int64_t m_stride, int64_t row, Lookahead ahead) noexcept nogil:
+                            int64_t product_stride, int64_t row, Lookahead ahead) noexcept nogil:
     cdef const Plan* plan = &job.plan
     cdef const Convolution* c = plan.convolution
     cdef Epilogue epilogue = shifted(&c.epilogue, columns.start, columns.start)
@@ -385,4 +386,4 @@ cdef void transform_outputs(const Job* job, Range block, Range columns, const fl
             for j in range(side):
                 offsets[i * side + j] = output_offset(plan, place, i, j)
         plan.tiles.winograd_output(plan.form, c.y + columns.start, offsets, products + index * row,
-                                   m_stride, columns.size, &epilogue)
+                                   product_stride, columns.size, &epilogue)

@@ -157,7 +157,7 @@ cdef inline double transform_nanoseconds(const Plan* plan, double floats) noexce
     return WINOGRAD_VECTOR * plan.points * floats / plan.tiles.lanes
 
 
-cdef inline double nanoseconds(const Plan* plan, double n_tiles) noexcept nogil:
+cdef inline double plan_nanoseconds(const Plan* plan, double n_tiles) noexcept nogil:
     """A rough time on one thread."""
     cdef double terms = max(n_tiles, PRODUCT_MARGIN) * (plan.k + PRODUCT_MARGIN) * plan.width
     cdef double floats = n_tiles * (plan.k + plan.width) + WINOGRAD_WEIGHT * plan.k * plan.width

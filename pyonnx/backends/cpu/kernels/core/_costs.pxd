@@ -2,7 +2,8 @@
 
 The figures are nanoseconds on one core. All are rough estimates, good to a small factor: they
 decide how work is shared, never its result, unless noted. The comment on each group names the
-benchmark in which a wrong one shows.
+benchmark in which a wrong one shows. Sizes of blocks, and the shapes at which one kernel gives way
+to another, stand beside the code that they shape.
 """
 
 from libc.stdint cimport int64_t
@@ -42,11 +43,13 @@ cdef extern from *:  # Cython's own constants are whole numbers, so these are C 
     const double CACHE_FLOAT "0.2"  # Reading a float of the keys or values,
     const double CACHE_FLOAT_QUERY "0.05"  # and using it for one query.
 
-    # Products: `benchmarks.kernels`. The first four also choose between Winograd and im2col.
+    # Products: `benchmarks.kernels`. The first five also choose between Winograd and im2col.
     const double MULTIPLY_ADD "0.16"  # Of vectors.
     const double PRODUCT_MARGIN "4.0"  # Starting and storing cost so many rows, columns or terms.
     const double WINOGRAD_VECTOR "1.6"  # Transforming one at a point.
     const double WINOGRAD_WEIGHT "0.7"  # Transforming a weight, against an input.
+    const double WINOGRAD_LEAST_GAIN "1.1"  # Over the direct algorithm, for it to be chosen.
+    const double SMALL_PRODUCT "20.0"  # Starting a shallow one.
     const double BLOCK_ROW "4.0"  # Reading a row of A, against a result of the block,
     const double BLOCK_COLUMN "6.0"  # and a column of B.
 
@@ -56,6 +59,7 @@ cdef extern from *:  # Cython's own constants are whole numbers, so these are C 
     const double DEPTHWISE_CODE_TAP "0.3"  # On a vector.
     const double POOL_TAP "1.0"
     const double POOL_TAP_CHANNEL "0.05"
+    const double PLANE_POOL_ELEMENT "0.3"
     const double QUANTIZE_ELEMENT "0.15"
 
     # Classical models: `benchmarks.classical`.
@@ -66,6 +70,7 @@ cdef extern from *:  # Cython's own constants are whole numbers, so these are C 
 
 cdef enum:
     TASKS_PER_THREAD = 16  # Enough for threads of unequal speed to end together.
+    DOT_SPEEDUP = 2  # Over float32, of a convolution or a product of blocks on dot instructions.
     PACKING_WORTH_SHARING = 50_000  # Weights: `benchmarks.startup`.
 
 

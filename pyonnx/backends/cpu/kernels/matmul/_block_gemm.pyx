@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t
 
 from ..core._blocking cimport Blocking, block_products, count_tasks
+from ..core._costs cimport DOT_SPEEDUP
 from ..core._step cimport Call, Private, own_part, private_scratch
 from ..core._team cimport Tasks, claim, run_work
 from ..core._tensor cimport ceil_div
@@ -20,9 +21,6 @@ cdef extern from "matmul/block_dot_tiles.h" nogil:
 
     const BlockDotTiles* block_dot_tiles(const Tiles* tiles)
     int64_t rounded_row_bytes(const Product* product)
-
-cdef enum:
-    SPEEDUP = 2  # cost: roughly, over float32.
 
 cdef struct Job:
     const Tiles* tiles
@@ -42,7 +40,7 @@ cdef class BlockDotMatMul(PackedMatMul):
     def __init__(self, Packed weights not None, Kernel kernel not None):
         if weights.encoding.storage != STORED_BLOCKS or weights.encoding.bits != 4:
             raise ValueError("the weights must be blocks of 4 bits")
-        if kernel.name == "shorts" or kernel.precision != "int8":
+        if not kernel.multiplies_bytes:
             raise ValueError("the kernel must multiply bytes")
         PackedMatMul.__init__(self, weights)
         self.dots = block_dot_tiles(self.tiles)
@@ -56,7 +54,7 @@ cdef class BlockDotMatMul(PackedMatMul):
         job.tiles, job.dots = call.tiles, self.dots
         job.product = product
         job.kernel = self.kernel
-        job.blocking = block_products(call, 1, product.m, product.n, product.depth // SPEEDUP)
+        job.blocking = block_products(call, 1, product.m, product.n, product.depth // DOT_SPEEDUP)
         height = ceil_div(product.m, job.blocking.down)
         job.rows = private_scratch(call, job.blocking.threads, height * rounded_row_bytes(product))
         if job.rows.start == NULL:

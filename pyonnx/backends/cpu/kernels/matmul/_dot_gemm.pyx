@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, int8_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 from ..core._arrays cimport describe
 from ..core._blocking cimport Blocking, Range, block_products, columns_of, count_tasks, rows_of
 from ..core._step cimport (
-    DECLINED, DONE, NO_MEMORY, Call, Private, Status, all_float32, allocate, optional_input,
-    own_part, private_scratch, take,
+    DECLINED, DONE, NO_MEMORY, Call, Private, Status, all_float32, allocate, own_part,
+    private_scratch, take,
 )
 from ..core._team cimport Tasks, claim, run_work
 from ..core._tensor cimport (
@@ -20,9 +20,14 @@ from ..core._tiles cimport STRIP, Tiles
 from ._dot_packing cimport DotWeights, Kernel, pack_strip
 from ._dots cimport (
     DotCodes, DotKernel, DotMatrix, DotProduct, DotRow, dot_row_bytes, dot_words, dots_of,
-    from_column, plain_dot_product,
+    from_column, plain_dot_product, read_zero_point,
 )
+from ._fused cimport BIAS
 from ._gemm cimport MatrixStep, take_stacks
+
+cdef enum:  # Positions among the inputs of a ScaledMatMul.
+    A_SCALE = 4
+    A_ZERO_POINT = 5
 
 cdef struct Job:  # Products of one size, over the leading axes of `a`.
     const Tiles* tiles
@@ -72,17 +77,17 @@ cdef class DotMatMul(MatrixStep):
 
 
 cdef class ScaledMatMul(DotMatMul):
-    """Rows of codes, whose scale and zero point are inputs 4 and 5, times a constant matrix."""
+    """Rows of codes, whose scale and zero point come at run time, times a constant matrix."""
 
     cdef Status run(self, Call* call) noexcept nogil:
         cdef Job job
-        cdef const Tensor* scale = call.inputs[4]
+        cdef const Tensor* scale = call.inputs[A_SCALE]
         cdef Status status
         cdef int i
-        for i in range(2, 5):
+        for i in range(BIAS, A_SCALE + 1):
             if call.inputs[i] != NULL and call.inputs[i].dtype != FLOAT32:
                 return DECLINED
-        if count(scale) != 1 or not read_zero_point(call, 0, 5, &job.codes.zero_point):
+        if count(scale) != 1 or not read_zero_point(call, 0, A_ZERO_POINT, &job.codes.zero_point):
             return DECLINED
         job.codes.scale = (<float*>scale.data)[0]
         status = self.take_operands(call, &job)
@@ -100,7 +105,7 @@ cdef class IntegerMatMul(DotMatMul):
     cdef float scale
     cdef int32_t zero_point
     cdef const int32_t* offsets
-    cdef object held
+    cdef object held_offsets
     cdef const DotKernel* kernel
 
     def __init__(self, weights not None, positions, dtype, *, float scale=1,
@@ -118,7 +123,7 @@ cdef class IntegerMatMul(DotMatMul):
         if self.dtype not in (INT32, FLOAT32, UINT8, INT8):
             raise ValueError("the result must be int32, float32 or 8-bit codes")
         if offsets is not None:
-            self.held = describe(np.full(weights.n, offsets, np.int32), &t)
+            self.held_offsets = describe(np.full(weights.n, offsets, np.int32), &t)
             self.offsets = <int32_t*>t.data
 
     cdef Status run(self, Call* call) noexcept nogil:
@@ -157,20 +162,6 @@ cdef class IntegerMatMul(DotMatMul):
         job.matrix.k, job.matrix.n = a.dims[a.rank - 1], b.dims[b.rank - 1]
         job.matrix.words = dot_words(self.kernel, job.matrix.k)
         return take_stacks(call, a, b)
-
-
-cdef bint read_zero_point(const Call* call, int codes, int position, int32_t* value) noexcept nogil:
-    """False unless these inputs are 8-bit codes, and one zero point of their type or none."""
-    cdef const Tensor* zero_point = optional_input(call, position)
-    cdef int dtype = call.inputs[codes].dtype
-    value[0] = 0
-    if zero_point != NULL:
-        if zero_point.dtype != dtype or count(zero_point) != 1:
-            return False
-        value[0] = <uint8_t>zero_point.data[0]
-        if dtype == INT8:
-            value[0] = <int8_t>value[0]
-    return dtype in (UINT8, INT8)
 
 
 cdef bint multiply(Call* call, Job* job) noexcept nogil:

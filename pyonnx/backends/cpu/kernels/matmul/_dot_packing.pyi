@@ -11,6 +11,8 @@ class Kernel:
     precision: str
     speedup: int
     is_native: bool
+    @property
+    def multiplies_bytes(self) -> bool: ...
 
 def dot_kernels() -> list[Kernel]: ...
 

@@ -32,6 +32,11 @@ cdef struct Job:
 cdef class Kernel:
     """A DotKernel. Unless it `is_native`, this processor may run it slowly or not at all."""
 
+    @property
+    def multiplies_bytes(self):
+        """Rather than bfloat16, or codes that it first widens to int16."""
+        return self.precision == "int8" and self.name != "shorts"
+
 
 def dot_kernels():
     """Those of the selected instruction set, best first."""

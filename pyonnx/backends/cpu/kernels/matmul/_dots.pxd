@@ -1,9 +1,10 @@
-"""csrc/matmul/dots.h, which has the contracts."""
+"""csrc/matmul/dots.h, which has the contracts, and what the steps that call it share."""
 
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint8_t
 from libc.string cimport memset
 
-from ..core._tensor cimport item_size
+from ..core._step cimport Call, optional_input
+from ..core._tensor cimport INT8, UINT8, Tensor, count, item_size
 from ..core._tiles cimport Epilogue, Tiles, flag, shifted
 
 cdef extern from "matmul/dots.h" nogil:
@@ -98,3 +99,18 @@ cdef inline DotProduct from_column(const DotProduct* whole, int64_t column,
     if part.residual_codes != NULL:
         part.residual_codes += offset
     return part
+
+
+cdef inline bint read_zero_point(const Call* call, int codes, int position,
+                                 int32_t* value) noexcept nogil:
+    """False unless these inputs are 8-bit codes, and one zero point of their type or none."""
+    cdef const Tensor* zero_point = optional_input(call, position)
+    cdef int dtype = call.inputs[codes].dtype
+    value[0] = 0
+    if zero_point != NULL:
+        if zero_point.dtype != dtype or count(zero_point) != 1:
+            return False
+        value[0] = <uint8_t>zero_point.data[0]
+        if dtype == INT8:
+            value[0] = <int8_t>value[0]
+    return dtype in (UINT8, INT8)

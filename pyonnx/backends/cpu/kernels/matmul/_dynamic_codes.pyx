@@ -15,6 +15,9 @@ from ..core._tensor cimport FLOAT32, MAX_RANK, UINT8, Tensor, count, memory_orde
 from ..core._tiles cimport Loop, LoopFunction, Tiles
 from ._dots cimport dots_of
 
+cdef enum:
+    PART_UNIT = 64  # Keeps two tasks from writing codes to one cache line.
+
 cdef struct Job:
     const Tiles* tiles
     LoopFunction quantize
@@ -75,14 +78,14 @@ cdef class DynamicQuantize(Step):
 
 cdef bint find_bounds(const void* shared, int64_t index, int thread) noexcept nogil:
     cdef const Job* job = <const Job*>shared
-    cdef Range part = part_of(job.count, index, job.parts, 64)
+    cdef Range part = part_of(job.count, index, job.parts, PART_UNIT)
     dots_of(job.tiles).find_bounds(job.bounds + 2 * index, job.x + part.start, part.size)
     return True
 
 
 cdef bint make_codes(const void* shared, int64_t index, int thread) noexcept nogil:
     cdef const Job* job = <const Job*>shared
-    cdef Range part = part_of(job.count, index, job.parts, 64)
+    cdef Range part = part_of(job.count, index, job.parts, PART_UNIT)
     cdef const void* operand = job.x + part.start
     job.quantize(job.y + part.start, &operand, part.size, job.scale, job.zero_point)
     return True

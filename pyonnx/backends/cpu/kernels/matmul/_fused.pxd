@@ -3,6 +3,10 @@ from libc.stdint cimport int64_t
 from ..core._step cimport Call, Status, Step
 from ..core._tiles cimport Activation, Epilogue
 
+cdef enum:  # Positions among the inputs.
+    BIAS = 2
+    RESIDUAL = 3
+
 
 cdef class Fused(Step):
     cdef Activation activation

@@ -11,15 +11,12 @@ from ..core._step cimport (
 from ..core._tensor cimport FLOAT32, Tensor, count, same_layout, same_shape, stretch, widen_shape
 from ..core._tiles cimport Epilogue, LoopFunction, float_loop
 
-cdef enum:
-    BIAS = 2  # Its position among the inputs.
-
 
 cdef class Fused(Step):
-    """The residual is input 3, or takes the bias's place if `residual_index` is set to 2."""
+    """If `residual_index` is set to BIAS, there is no bias, and the residual has its place."""
 
     def __cinit__(self):
-        self.residual_index = 3
+        self.residual_index = RESIDUAL
         self.mode = FLUSHING_MODE
 
     def activate(self, str loop, float alpha, float beta):
@@ -39,48 +36,46 @@ cdef class Fused(Step):
         """
         cdef Tensor* y = call.outputs
         cdef const Tensor* residual = optional_input(call, self.residual_index)
-        cdef Tensor other
-        cdef int axis
+        cdef Tensor bias, widened, addend
         y.dtype = FLOAT32
         epilogue[0] = Epilogue(NULL, NULL, NULL)
         if self.activated:
             epilogue.activation = &self.activation
         if self.residual_index != BIAS and optional_input(call, BIAS) != NULL:
-            other = call.inputs[BIAS][0]
-            if other.rank == 0 or not count(&other) == other.dims[other.rank - 1] == columns:
+            bias = call.inputs[BIAS][0]
+            if bias.rank == 0 or not count(&bias) == bias.dims[bias.rank - 1] == columns:
                 return DECLINED
-            if not make_dense(call, &other):
+            if not make_dense(call, &bias):
                 return NO_MEMORY
-            epilogue.bias = <float*>other.data
+            epilogue.bias = <float*>bias.data
         if residual == NULL:
             return DONE if allocate_ordered(call, y, order) else NO_MEMORY
 
-        other = y[0]
-        if not widen_shape(&other, residual):
+        widened = y[0]
+        if not widen_shape(&widened, residual):
             return DECLINED
-        if not same_shape(&other, y):  # The residual enlarges the result: see `close_output`.
+        if not same_shape(&widened, y):  # The residual enlarges the result: see `close_output`.
             epilogue.activation = NULL
             if not allocate_scratch(call, y, order):
                 return NO_MEMORY
             y.buffer = NULL
             return DONE
         if in_place and can_overwrite(call, self.residual_index) and has_order(residual, y, order):
-            for axis in range(y.rank):
-                other.strides[axis] = y.strides[axis]
-            other.data, other.buffer = residual.data, residual.buffer
-            share(y, &other)
+            addend = y[0]
+            addend.data, addend.buffer = residual.data, residual.buffer
+            share(y, &addend)
             epilogue.residual = <float*>y.data
             return DONE
         if not allocate_ordered(call, y, order):
             return NO_MEMORY
-        other = residual[0]
-        stretch(&other, y)
-        if in_place and not same_layout(&other, y):
-            copy(call, y, &other)
-            other = y[0]
-        elif not (same_layout(&other, y) or rearrange(call, &other, order)):
+        addend = residual[0]
+        stretch(&addend, y)
+        if in_place and not same_layout(&addend, y):
+            copy(call, y, &addend)
+            addend = y[0]
+        elif not (same_layout(&addend, y) or rearrange(call, &addend, order)):
             return NO_MEMORY
-        epilogue.residual = <float*>other.data
+        epilogue.residual = <float*>addend.data
         return DONE
 
     cdef Status close_output(self, Call* call) noexcept nogil:

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 from ..core._blocking cimport (
     Blocking, Range, block_products, columns_of, count_tasks, product_nanoseconds, rows_of,
 )
-from ..core._costs cimport threads_for
+from ..core._costs cimport SMALL_PRODUCT, threads_for
 from ..core._rows cimport as_matrix, make_rows_contiguous, matrix_of
 from ..core._step cimport (
     DECLINED, DONE, NO_MEMORY, Call, Private, Status, all_float32, own_part, private_scratch,
@@ -17,7 +17,7 @@ from ..core._tensor cimport (
     stretch, swap_axes, widen_shape,
 )
 from ..core._tiles cimport Epilogue, Product, Tiles, encoded_floats, plain_product, shifted
-from ._fused cimport Fused
+from ._fused cimport BIAS, Fused
 from ._packing cimport Packed, pack
 
 cdef extern from "matmul/small_tiles.h" nogil:
@@ -30,8 +30,6 @@ cdef extern from "matmul/small_tiles.h" nogil:
                       int64_t k) noexcept nogil
 
     const SmallTiles* small_tiles(const Tiles* tiles)
-
-cdef double SMALL_PRODUCT = 20  # cost: nanoseconds to start one.
 
 cdef enum:
     PACKED_FLOATS = 65536  # Of B at a time, when it is packed as it comes.
@@ -95,7 +93,8 @@ cdef class MatrixStep(Fused):
     def __init__(self, bint is_gemm, bint transpose_a):
         self.is_gemm = is_gemm
         self.transpose_a = transpose_a
-        self.residual_index -= is_gemm
+        if is_gemm:
+            self.residual_index = BIAS
 
     cdef Status take_rows(self, Call* call, Tensor* a, int64_t k, int64_t n) noexcept nogil:
         """Make `a` a matrix of the input's rows, and shape its product with one of k by n."""
@@ -255,16 +254,16 @@ cdef void multiply_shallow(Call* call, Batch* batch) noexcept nogil:
 cdef bint multiply_small(const void* shared, int64_t task, int thread) noexcept nogil:
     cdef const Batch* batch = <const Batch*>shared
     cdef const Product* p = &batch.first
-    cdef int across = batch.b.rank - 2
-    cdef const int64_t* strides = batch.b.strides + across
+    cdef int leading = batch.b.rank - 2
+    cdef const int64_t* strides = batch.b.strides + leading
     cdef int64_t parts = count_tasks(batch.blocking), index = task
     cdef Range rows = Range(0, p.m), columns = Range(0, p.n)
     if parts > 1:  # The divisions would take longer than a tiny product.
         index = task // parts
         rows = rows_of(batch.blocking, task % parts, p.m)
         columns = columns_of(batch.blocking, task % parts, p.n, batch.tiles.panel)
-    cdef const float* a = p.a + offset_of(&batch.a, across, index) + rows.start * p.a_row
-    cdef const float* b = <float*>batch.b.data + offset_of(&batch.b, across, index)
+    cdef const float* a = p.a + offset_of(&batch.a, leading, index) + rows.start * p.a_row
+    cdef const float* b = <float*>batch.b.data + offset_of(&batch.b, leading, index)
     batch.smalls.multiply(p.c + (index * p.m + rows.start) * p.n + columns.start, p.n, a, p.a_row,
                           b + columns.start * strides[1], strides[0], strides[1], rows.size,
                           columns.size, p.depth)
@@ -272,17 +271,18 @@ cdef bint multiply_small(const void* shared, int64_t task, int thread) noexcept 
 
 
 cdef bint multiply_batch(Call* call, Batch* batch) noexcept nogil:
+    """Each thread packs a strip of B at a time. False if there is no memory for that."""
     cdef const Product* first = &batch.first
-    cdef int64_t products = span(&batch.a, 0, batch.a.rank - 2), own
+    cdef int64_t products = span(&batch.a, 0, batch.a.rank - 2), strip_floats
     cdef Blocking blocking = block_products(call, products, first.m, first.n, first.depth)
     cdef int64_t panels = ceil_div(first.n, call.tiles.panel)
     cdef int64_t strips = ceil_div(first.n * first.depth + 1, PACKED_FLOATS)
     blocking.across = min(round_up(strips, blocking.across * blocking.slices), panels)
     blocking.slices = 1
     batch.blocking = blocking
-    own = ceil_div(panels, blocking.across) * call.tiles.panel * first.depth
+    strip_floats = ceil_div(panels, blocking.across) * call.tiles.panel * first.depth
     batch.tiles = call.tiles
-    batch.panels = private_scratch(call, blocking.threads, own * sizeof(float))
+    batch.panels = private_scratch(call, blocking.threads, strip_floats * sizeof(float))
     if batch.panels.start == NULL:
         return False
     run_work(call, multiply_tasks, batch, products * count_tasks(blocking), blocking.threads)

@@ -28,6 +28,9 @@ cdef enum:  # Positions among the inputs.
     LENGTHS = 4
     INITIAL_STATES = 5
 
+cdef enum:
+    FEWEST_THREAD_ROWS = 4  # Of the batch, since each task reads all of its direction's weights.
+
 cdef enum Cell:
     PLAIN
     GRU_RESET_BEFORE
@@ -42,7 +45,7 @@ cdef struct Job:
     float* from_state  # [direction, row, gates], and as many rows of reset states after that.
     float* y  # [step, direction, row, hidden]
     float* h  # [direction, row, hidden]
-    float* c
+    float* c  # Likewise: the cells of an LSTM.
 
 
 cdef class Recurrent(Step):
@@ -113,7 +116,7 @@ cdef class Recurrent(Step):
         )
         threads = threads_for(call, nanoseconds)
         job.parts = max(
-            min(ceil_div(threads, self.directions), ceil_div(job.batch, 4)),
+            min(ceil_div(threads, self.directions), ceil_div(job.batch, FEWEST_THREAD_ROWS)),
             min(tasks_for(threads, nanoseconds) // self.directions,
                 job.batch // FEWEST_TASK_ROWS // threads * threads),
         )
@@ -174,6 +177,7 @@ cdef class Recurrent(Step):
 
     cdef void recur(self, Call* call, const Job* job, int64_t direction,
                     Range rows) noexcept nogil:
+        """Take some rows of the batch through all time steps. An empty sequence ends in zeros."""
         cdef int64_t n = self.hidden, gates = self.gates, first = direction * job.batch + rows.start
         cdef int64_t i, step, row, size = n * sizeof(float)
         cdef float* h = job.h + first * n
