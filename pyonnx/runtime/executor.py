@@ -14,6 +14,11 @@ from pyonnx.runtime.backend import Backend, Context, Frame
 from pyonnx.runtime.memory import ALLOCATION_LIMIT, out_of_memory
 from pyonnx.runtime.program import Instruction, Program
 
+_BEYOND_PACKED_WEIGHTS = (
+    "its kernel takes only the types that ONNX allows with its weights, and at most 8 axes; "
+    "for more axes, declare the ranks of the model's inputs"
+)
+
 
 class Executor:
     """Runs one call at a time, in a context that it keeps between calls."""
@@ -64,7 +69,7 @@ class Executor:
                 raise MemoryError
             outputs = self._apply_form(instruction, inputs)
             if instruction.absorbed:
-                raise ValueError("its kernel takes only float32 tensors of at most 8 axes")
+                raise ValueError(_BEYOND_PACKED_WEIGHTS)
             if any(getattr(y, "nbytes", 0) > ALLOCATION_LIMIT for y in outputs):
                 raise MemoryError  # A view, which costs nothing until someone walks all of it.
             frame.store(instruction.outputs, outputs)

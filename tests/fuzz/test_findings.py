@@ -113,6 +113,8 @@ def test_a_failing_pass_gives_a_remedy_that_works(monkeypatch):
 def test_packed_weights_take_eight_axes_and_numpy_takes_more():
     x = sample(*[1] * 7, 2, 4)
     model, feeds = node_model("MatMul", x, MATRIX, constant=[1])
-    with pytest.raises(pyonnx.InputError, match="at most 8 axes"):
+    assert_same(run(model, feeds), [x @ MATRIX])
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    with pytest.raises(pyonnx.InputError, match=r"at most 8 axes; .* declare the ranks"):
         run(model, feeds)
     assert_same(run(model, feeds, disable=["matmul_kernel"]), [x @ MATRIX])

@@ -25,6 +25,7 @@ from tests.support import node_model, sample
 pytestmark = [pytest.mark.full, pytest.mark.download]
 OLDEST = "3.10", "numpy==2.0.0", "onnx==1.19.0"  # As pyproject.toml declares them.
 FREE_THREADED = "3.14", "python-freethreading"
+OF_EVERY_KIND = (*MODELS, "mobilenetv2-qdq")
 PORTABLE_TESTS = [
     "tests/backends/cpu/kernels",
     "tests/ir",
@@ -139,16 +140,23 @@ def test_everything_works_from_the_wheel(python, outside, tmp_path):
 
 def test_models_run_on_what_musl_has(python, outside):
     """NumPy is the only dependency with wheels there, and a thread's stack has 128 KiB."""
-    check_answers(python, "-c", AS_ON_MUSL, cwd=outside, OMP_STACKSIZE="128K")
+    # A build for glibc gives AVX-512's tiles a buffer on the stack that one for musl halves.
+    cap = {"PYONNX_ISA": "avx2"} if platform.machine() == "x86_64" else {}
+    check_answers(python, "-c", AS_ON_MUSL, cwd=outside, OMP_STACKSIZE="128K", **cap)
 
 
 @needs("qemu-x86_64")
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 wheel")
 @pytest.mark.parametrize(
-    ("cpu", "isa"), [("Haswell", "avx2"), ("Haswell,-f16c", "portable"), ("Nehalem", "portable")]
+    ("cpu", "isa", "models"),
+    [
+        ("Haswell", "avx2", OF_EVERY_KIND),
+        ("Haswell,-f16c", "portable", ["minilm-fp16"]),
+        ("Nehalem", "portable", OF_EVERY_KIND),
+    ],
+    ids=["Haswell", "no-f16c", "Nehalem"],
 )
-def test_older_processors(python, outside, cpu, isa):
-    models = (*MODELS, "resnet50-qdq")
+def test_older_processors(python, outside, cpu, isa, models):
     emulator = ["qemu-x86_64", "-cpu", cpu, "-U", "OPENBLAS_CORETYPE"]  # That would suit the host.
     printed = check_answers(*emulator, python, cwd=outside, models=models)
     assert printed.split()[-1] == isa

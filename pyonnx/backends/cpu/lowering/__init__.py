@@ -1,7 +1,13 @@
 """From nodes to native steps. Every module in this package is found, and fills `LOWERINGS`."""
 
 from pyonnx.backends.cpu.lowering.half_storage import storage_name, with_storage
-from pyonnx.backends.cpu.lowering.registry import ALGORITHMS, LOWERINGS, Target, switch_name
+from pyonnx.backends.cpu.lowering.registry import (
+    ALGORITHMS,
+    LOWERINGS,
+    MOST_AXES,
+    Target,
+    switch_name,
+)
 from pyonnx.errors import MISFITS, warn_if_fault
 from pyonnx.ir import Node, TensorType
 from pyonnx.runtime.backend import Lowered
@@ -14,6 +20,8 @@ LOWERINGS.fill(__name__, __path__, _RARE)
 
 
 def lower(node: Node, target: Target) -> Lowered | None:
+    if any(x and len(x.tensor.shape or ()) > MOST_AXES for x in node.inputs):
+        return None  # A step would decline it, and NumPy then lack the weights that were packed.
     known = LOWERINGS.whole() if _has_rare_lowering(node) else LOWERINGS
     for function in known.get(node.op, ()):
         try:
