@@ -17,13 +17,5 @@ pytestmark = [
 
 def test_the_kernel_tests_pass(tmp_path):
     build_copy(tmp_path, PYONNX_EMULATE_AVX512="1")
-    call(
-        sys.executable,
-        "-m",
-        "pytest",
-        "--quiet",
-        "tests/backends/cpu/kernels",
-        "-k",
-        "avx512",
-        cwd=tmp_path,
-    )
+    options = "--quiet", "-n", "2", "-k", "avx512"
+    call(sys.executable, "-m", "pytest", *options, "tests/backends/cpu/kernels", cwd=tmp_path)
